@@ -1,0 +1,47 @@
+"""Loading, splitting, timing and printing for the benchmarks."""
+
+import time
+from pathlib import Path
+
+import pandas as pd
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
+
+
+def load_table(data, name):
+    """Read ``name``.csv or .csv.gz from anywhere under ``data``; y is last."""
+    paths = sorted(Path(data).rglob(f"{name}.csv*"))
+    if not paths:
+        raise FileNotFoundError(f"no {name}.csv or {name}.csv.gz under {data}")
+    table = pd.read_csv(paths[0])
+    return table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
+
+
+def split(X, y, seed, *, stratify=True, standardise=True):
+    """Give X_train, X_test, y_train, y_test, split 75/25."""
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=0.25, random_state=seed, stratify=y if stratify else None
+    )
+    if standardise:
+        scaler = StandardScaler().fit(X_train)
+        X_train, X_test = scaler.transform(X_train), scaler.transform(X_test)
+    return X_train, X_test, y_train, y_test
+
+
+def best_time(work, repeats=3, clock=time.process_time):
+    """Give the least time that ``work()`` takes; CPU time suits one-thread work."""
+    times = []
+    for _ in range(repeats):
+        start = clock()
+        work()
+        times.append(clock() - start)
+    return min(times)
+
+
+def rst_table(header, rows):
+    """Lay out rows of cells as a reStructuredText simple table."""
+    cells = [[str(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rule = "  ".join("=" * width for width in widths)
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return "\n".join([rule, lines[0], rule, *lines[1:], rule])

@@ -1,0 +1,1 @@
+"""Input as users hold it: checks, row access and the learning task."""

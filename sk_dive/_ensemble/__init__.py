@@ -1,0 +1,1 @@
+"""The ensembles: check the input, run a schedule, delegate."""

@@ -1,0 +1,1 @@
+"""Where samples lie: the embedding and nearest neighbours."""

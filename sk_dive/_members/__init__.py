@@ -1,0 +1,1 @@
+"""Many models behind one interface: train on these rows, answer for those."""

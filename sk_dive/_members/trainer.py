@@ -1,0 +1,113 @@
+"""The contract between a schedule and the code that drives one kind of member."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from sk_dive._data.types import Array, Estimator
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What one member trains on next.
+
+    ``rows`` are distinct, sorted indices into the training set, at least one.
+    ``weight`` holds their positive weights, the training set's own included.
+    ``seed`` fixes the batches and any other randomness of this lesson.
+    """
+
+    rows: Array
+    weight: Array
+    seed: int
+
+    def batches(self, steps: int, batch_size: int) -> Array:
+        """Draw (steps, batch_size) shuffled rows, each as often as its weight asks.
+
+        Batches are always full, so a small subset neither trains nothing nor ends
+        in a batch of one row, and weights need no support from the member.
+        """
+        rng = np.random.default_rng(self.seed)
+        order = rng.permutation(len(self.rows))
+        edges = np.cumsum(self.weight[order])
+        size = steps * batch_size
+        points = (np.arange(size) + rng.random()) / max(size, 1) * edges[-1]
+        drawn = self.rows[order[np.searchsorted(edges, points)]]
+        return rng.permutation(drawn).reshape(steps, batch_size)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A part of the whole fit, which runs from 0 to 1."""
+
+    start: Fraction = Fraction(0)
+    stop: Fraction = Fraction(1)
+
+    def steps(self, total: int) -> range:
+        """Give this part's share of a member's ``total`` steps."""
+        return range(math.ceil(self.start * total), math.ceil(self.stop * total))
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many mini-batch steps an incremental member takes in the whole fit."""
+
+    n_cycles: int = 1
+    steps_per_cycle: int | None = None
+
+    def total(self, alone: int) -> int:
+        """Give the steps of a member that would take ``alone`` if fitted by itself."""
+        if self.steps_per_cycle is None:
+            return max(alone, self.n_cycles)
+        return self.steps_per_cycle * self.n_cycles
+
+
+class Trainer(ABC):
+    """Drives some of an ensemble's members through one fit on one training set."""
+
+    #: The positions of these members in the ensemble.
+    indices: list[int]
+
+    @abstractmethod
+    def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:
+        """Give each member its lesson, and return the most steps that one took.
+
+        A member whose lesson is None sits out, and nothing about it changes.
+        """
+
+    @abstractmethod
+    def outputs(self, rows: Array, asked: Array | None = None) -> Array:
+        """Answer for training rows, as (len(rows), len(indices), n_outputs).
+
+        Where the (len(rows), len(indices)) mask ``asked`` is False the answer is
+        not needed, and may be anything finite.
+        """
+
+    @abstractmethod
+    def export(self) -> list[Estimator]:
+        """Give the members as they are now, as ordinary fitted estimators.
+
+        They may share state with the trainer: copy them to keep a snapshot.
+        """
+
+
+class MemberError(RuntimeError, ValueError):
+    """A member failed. Its own exception is the ``__cause__``."""
+
+
+@contextmanager
+def blame(index: int, estimator: Estimator) -> Iterator[None]:
+    """Name the member in any error raised inside the block."""
+    try:
+        yield
+    except (MemberError, MemoryError):
+        raise
+    except Exception as error:
+        raise MemberError(
+            f"member {index} ({type(estimator).__name__}) failed with "
+            f"{type(error).__name__}: {error}"
+        ) from error
