@@ -1,0 +1,145 @@
+"""Routers that judge members by their losses on nearby samples."""
+
+import numpy as np
+
+from sk_dive._data.task import member_losses
+from sk_dive._data.types import Array, Seed
+from sk_dive.aggregation._base import MixingAggregator
+from sk_dive.aggregation._mixing import rank_members, top_mask, top_weights
+from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbor_mean
+
+
+class LocalLoss(NeighborRouter, MixingAggregator):
+    """Ask the members whose loss is lowest on the nearest training samples.
+
+    A member's score is minus its mean clipped loss on the neighbours, weighted by
+    inverse squared distance. The best are mixed by the softmax of their scores.
+
+    Parameters
+    ----------
+    top_k : int or None, default=3
+        How many members answer for a sample, at most. None means all.
+    n_neighbors : int, default=16
+        How many stored samples are consulted, at most.
+    sharpness : float, default=3.0
+        Multiplies the scores before the softmax. 0 gives equal shares.
+    mixing : {"proba", "logit"}, default="proba"
+        Average the probabilities, or their logarithms. Ignored in regression.
+    temperature : float, default=1.0
+        Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    max_samples : int or None, default=100_000
+        The most samples to store, drawn at random. None stores all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds that draw and the neighbour search. An ensemble fills in None.
+
+    Attributes
+    ----------
+    losses_ : ndarray of shape (n_stored, n_members)
+        Each member's loss on each stored sample.
+    sample_indices_ : ndarray of shape (n_stored,)
+        Which of the samples given to ``fit`` are stored.
+    ranking_ : ndarray of shape (n_members,)
+        The members from best to worst over all samples, which breaks ties.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sk_dive.aggregation import LocalLoss
+    >>> Z, y = np.array([[0.0], [1.0]]), np.array([0, 1])
+    >>> outputs = np.array([[[0.9, 0.1], [0.1, 0.9]]] * 2)
+    >>> LocalLoss(top_k=1).fit(Z, outputs, y).select(np.array([[0.2], [0.7]]))
+    array([[1., 0.],
+           [0., 1.]])
+    """
+
+    def __init__(
+        self,
+        top_k: int | None = 3,
+        *,
+        n_neighbors: int = 16,
+        sharpness: float = 3.0,
+        mixing: str = "proba",
+        temperature: float = 1.0,
+        max_samples: int | None = 100_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.top_k = top_k
+        self.n_neighbors = n_neighbors
+        self.sharpness = sharpness
+        self.mixing = mixing
+        self.temperature = temperature
+        self.max_samples = max_samples
+        self.random_state = random_state
+
+    def select(self, Z: Array) -> Array:
+        """Give (n_samples, n_members) weights to the members of lowest local loss."""
+        scores = local_scores(*self._query(Z), self.losses_, self.sample_weight_)
+        return top_weights(scores, self.top_k, self.sharpness, self.ranking_)
+
+    def _record(self, outputs: Array, y: Array) -> None:
+        self.losses_ = member_losses(outputs, y).astype(np.float32)
+        self.ranking_ = rank_members(self.losses_, self.sample_weight_)
+
+
+class DCSKNN(NeighborRouter, MixingAggregator):
+    """Ask the members that are most often among the best on the nearest samples.
+
+    Each neighbour names its ``top_k`` members of lowest loss, and the ``top_k`` that
+    are named most often get equal shares. Of two that are named equally often, the
+    one with the lower mean loss on the neighbours wins.
+
+    Parameters
+    ----------
+    top_k : int or None, default=3
+        How many members answer for a sample, at most. None means all.
+    n_neighbors : int, default=16
+        How many stored samples are consulted, at most.
+    mixing : {"proba", "logit"}, default="proba"
+        Average the probabilities, or their logarithms. Ignored in regression.
+    temperature : float, default=1.0
+        Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    max_samples : int or None, default=100_000
+        The most samples to store, drawn at random. None stores all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds that draw and the neighbour search. An ensemble fills in None.
+
+    Attributes
+    ----------
+    losses_ : ndarray of shape (n_stored, n_members)
+        Each member's loss on each stored sample.
+    sample_indices_ : ndarray of shape (n_stored,)
+        Which of the samples given to ``fit`` are stored.
+    ranking_ : ndarray of shape (n_members,)
+        The members from best to worst over all samples, which breaks ties.
+    """
+
+    def __init__(
+        self,
+        top_k: int | None = 3,
+        *,
+        n_neighbors: int = 16,
+        mixing: str = "proba",
+        temperature: float = 1.0,
+        max_samples: int | None = 100_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.top_k = top_k
+        self.n_neighbors = n_neighbors
+        self.mixing = mixing
+        self.temperature = temperature
+        self.max_samples = max_samples
+        self.random_state = random_state
+
+    def select(self, Z: Array) -> Array:
+        """Give equal (n_samples, n_members) weights to the members named most."""
+        _, indices = self._query(Z)
+        weights = self.sample_weight_[indices]
+        named = neighbor_mean(self.best_, indices, weights)
+        loss = neighbor_mean(self.losses_, indices, weights)
+        return top_weights(named, self.top_k, 0, self.ranking_, -loss)
+
+    def _record(self, outputs: Array, y: Array) -> None:
+        losses = member_losses(outputs, y)
+        self.losses_ = losses.astype(np.float32)
+        self.ranking_ = rank_members(losses, self.sample_weight_)
+        self.best_ = top_mask(-losses, self.top_k, self.ranking_)

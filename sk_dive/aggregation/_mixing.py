@@ -1,0 +1,85 @@
+"""From scores to member weights, and from weights to one answer."""
+
+import numpy as np
+
+from sk_dive._data.types import Array
+
+#: Members give probabilities of exactly 0, whose logit would veto a class.
+MIN_PROBABILITY = 1e-12
+
+
+def softmax(scores: Array) -> Array:
+    """Normalise ``exp(scores)`` along the last axis; scipy's is slow for one row."""
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def shares(weights: Array) -> Array:
+    """Scale each row to sum to 1. A row of zeros becomes uniform."""
+    weights = np.where(weights.any(axis=-1, keepdims=True), weights, 1.0)
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def top_mask(
+    scores: Array,
+    top_k: int | None,
+    ranking: Array | None = None,
+    tiebreak: Array | None = None,
+) -> Array:
+    """Mark the ``top_k`` highest of each row's (n, m) scores.
+
+    Ties go to the higher (n, m) ``tiebreak``, and then to the member that comes first
+    in ``ranking``. Scores are rounded, so that the last bits of a sum decide nothing.
+    """
+    n_members = scores.shape[1]
+    if top_k is None or top_k >= n_members:
+        return np.ones(scores.shape, dtype=bool)
+    ranking = np.arange(n_members) if ranking is None else ranking
+    keys = [-key[:, ranking].round(9) for key in (tiebreak, scores) if key is not None]
+    mask = np.zeros(scores.shape, dtype=bool)
+    mask[np.arange(len(mask))[:, None], ranking[np.lexsort(keys)[:, :top_k]]] = True
+    return mask
+
+
+def top_weights(
+    scores: Array,
+    top_k: int | None,
+    sharpness: float,
+    ranking: Array | None = None,
+    tiebreak: Array | None = None,
+) -> Array:
+    """Weigh the ``top_k`` best members by the softmax of ``sharpness * scores``."""
+    chosen = top_mask(scores, top_k, ranking, tiebreak)
+    return softmax(np.where(chosen, sharpness * scores, -np.inf))
+
+
+def rank_members(losses: Array, sample_weight: Array) -> Array:
+    """List the members from the lowest to the highest mean of (n, m) losses."""
+    mean = np.average(losses, axis=0, weights=sample_weight)
+    return np.argsort(mean.round(9), kind="stable")
+
+
+def mix(
+    outputs: Array,
+    weights: Array | None,
+    mixing: str = "proba",
+    temperature: float = 1.0,
+) -> Array:
+    """Give the weighted mean of (n, m, n_outputs) outputs, in float64.
+
+    With the defaults this suits numbers as well as probabilities.
+    """
+    weights = shares(np.ones(outputs.shape[:2]) if weights is None else weights)
+    if mixing == "logit":
+        logits = np.log(np.maximum(outputs, MIN_PROBABILITY), dtype=float)
+        return softmax(np.einsum("nm,nmc->nc", weights, logits) / temperature)
+    return temper(np.einsum("nm,nmc->nc", weights, outputs, dtype=float), temperature)
+
+
+def temper(proba: Array, temperature: float) -> Array:
+    """Raise probabilities to ``1 / temperature`` and make them sum to 1 again."""
+    if temperature == 1:
+        return proba
+    # Dividing by the largest keeps a low temperature from underflowing a whole row.
+    largest = proba.max(axis=1, keepdims=True)
+    return shares((proba / np.where(largest > 0, largest, 1)) ** (1 / temperature))
