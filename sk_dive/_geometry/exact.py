@@ -1,0 +1,98 @@
+"""Exact neighbours: a float32 matrix product screens, and float64 decides.
+
+The product's rounding changes with the batch and the thread count, so it only rules
+out samples that are provably too far. The rest are measured one pair at a time.
+"""
+
+import numpy as np
+
+_BLOCK = 2**21  # screened distances held at once
+_CHUNK = 2**16  # coordinates measured at once
+
+
+class ExactSearch:
+    """Brute-force search among the samples ``Z``; ties go to the lower index."""
+
+    def __init__(self, Z: np.ndarray) -> None:
+        n, d = Z.shape
+        self.Z = Z
+        self.frame = Frame(Z)
+        self.dtype = np.float32 if d <= 4096 else np.float64
+        self.slack = (d + 8) * float(np.finfo(self.dtype).eps)
+        # Padding lets any power of two up to 32 divide the columns into groups.
+        self.screen = np.zeros((d + 1, -(-n // 32) * 32), dtype=self.dtype)
+        moved = self.frame.move(Z)
+        self.screen[:d, :n] = -2 * moved.T
+        self.screen[d, :n] = (1 - self.slack) * np.einsum("ij,ij->i", moved, moved)
+        self.screen[d, n:] = 1e36
+
+    def search(self, Q: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Give distances and indices, each (len(Q), k), for 1 <= k <= n."""
+        distances = np.empty((len(Q), k))
+        indices = np.empty((len(Q), k), dtype=np.intp)
+        step = max(1, _BLOCK // len(self.Z))
+        for start in range(0, len(Q), step):
+            block = slice(start, start + step)
+            rows, found = self._candidates(Q[block], k)
+            distances[block], indices[block] = nearest(self.Z, Q[block], rows, found, k)
+        return distances, indices
+
+    def _candidates(self, Q: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        n = len(self.Z)
+        moved = self.frame.move(Q)
+        norm = np.einsum("ij,ij->i", moved, moved)
+        remote = norm > 1e30
+        probe = np.ones((len(Q), len(self.screen)), dtype=self.dtype)
+        probe[:, :-1] = moved
+        probe[remote] = 0
+        # score + (1 - slack) * norm is a lower bound on the squared distance.
+        score = probe @ self.screen
+        # The k-th smallest of the groups' minima is at least the k-th smallest score,
+        # and is far cheaper to find.
+        depth = next(g for g in (32, 16, 8, 4, 2, 1) if g == 1 or 16 * g * k <= n)
+        score = score.reshape(len(Q), depth, -1)
+        least = score.min(axis=1)
+        offset = (1 - self.slack) * norm
+        kth = np.partition(least, k - 1, axis=1)[:, k - 1] + offset
+        reach = (kth + 6 * self.slack * norm) / (1 - 4 * self.slack) + 1e-36
+        limit = np.where(remote, np.inf, reach - offset)
+        width = least.shape[1]
+        rows, groups = np.divmod(np.flatnonzero(least <= limit[:, None]), width)
+        near = score[rows, :, groups] <= limit[rows, None]
+        hits, layers = np.divmod(np.flatnonzero(near), depth)
+        found = layers * width + groups[hits]
+        real = found < n
+        return rows[hits[real]], found[real]
+
+
+class Frame:
+    """A shift and a scale after which float32 holds the samples well."""
+
+    def __init__(self, Z: np.ndarray) -> None:
+        self.centre = np.median(Z[:: max(1, len(Z) // 256)], axis=0).astype(np.float64)
+        sides = Z.max(axis=0) - self.centre, self.centre - Z.min(axis=0)
+        self.scale = 2.0**20 / max(np.max(sides, initial=0), 1e-150)
+
+    def move(self, Z: np.ndarray) -> np.ndarray:
+        """Give ``Z`` in this frame, as float64; remote samples stay finite."""
+        far = 1e16 / self.scale
+        return np.clip(Z - self.centre, -far, far) * self.scale
+
+
+def nearest(
+    Z: np.ndarray, Q: np.ndarray, rows: np.ndarray, found: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keep each query's k nearest among the pairs (``Q[rows]``, ``Z[found]``).
+
+    ``rows`` ascends and names each query at least k times.
+    """
+    squared = np.empty(len(rows))
+    step = max(1, _CHUNK // max(1, Z.shape[1]))
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        gap = Z.take(found[part], axis=0).astype(np.float64, copy=False)
+        gap -= Q.take(rows[part], axis=0)
+        squared[part] = np.square(gap, out=gap).sum(axis=1)
+    order = np.lexsort((found, squared, rows))
+    keep = order[np.searchsorted(rows, np.arange(len(Q)))[:, None] + np.arange(k)]
+    return np.sqrt(squared[keep]), found[keep]

@@ -1,0 +1,100 @@
+"""Nearest neighbours of embedded samples, and the similarity between them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sk_dive._data.params import check_number
+from sk_dive._geometry.exact import ExactSearch
+
+Neighbors = tuple[np.ndarray, np.ndarray]
+
+
+class NeighborIndex:
+    """Euclidean neighbours among the samples ``Z``, of shape (n, d).
+
+    A query's answer does not depend on the other queries in the call or on the
+    thread count, and several threads may query at once. A pickle holds only ``Z``
+    and ``seed``: the search structure is built again by the first query.
+    """
+
+    def __init__(self, Z: np.ndarray, seed: int = 0) -> None:
+        self.Z = _check_embedding(Z).copy()
+        if not len(self.Z):
+            raise ValueError("There are no samples to search; pass at least one.")
+        self.seed = int(seed)
+        self._search: ExactSearch | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_search": None}
+
+    def query(self, Z: np.ndarray, n_neighbors: int) -> Neighbors:
+        """Give ascending distances and indices, each (len(Z), min(n_neighbors, n))."""
+        check_number("n_neighbors", n_neighbors, 1, integer=True)
+        Z = _check_embedding(Z)
+        if Z.shape[1] != self.Z.shape[1]:
+            raise ValueError(
+                f"The embedding has {Z.shape[1]} columns, and had {self.Z.shape[1]} "
+                "in fit; use an embedding of fixed width."
+            )
+        # Threads that race here build equal structures, so no lock is needed.
+        if self._search is None:
+            self._search = ExactSearch(self.Z)
+        return self._search.search(Z, min(int(n_neighbors), len(self.Z)))
+
+    def graph(self, n_neighbors: int) -> Neighbors:
+        """Give the stored samples' neighbours, each sample itself in column 0."""
+        distances, indices = self.query(self.Z, n_neighbors)
+        rows = np.flatnonzero(indices[:, 0] != np.arange(len(indices)))
+        # Drop the sample where it stands, or else the farthest neighbour.
+        drop = indices[rows] == rows[:, None]
+        drop[:, -1] |= ~drop.any(axis=1)
+        for table, first in ((distances, 0.0), (indices, rows)):
+            table[rows, 1:] = table[rows][~drop].reshape(len(rows), drop.shape[1] - 1)
+            table[rows, 0] = first
+        return distances, indices
+
+
+def similarity_graph(
+    Z: np.ndarray, graph: Neighbors | None, seed: int = 0
+) -> sparse.csr_array:
+    """Give the (n, n) Gaussian kernel whose width is the mean pairwise distance.
+
+    Entry [u, v] is set where u is among v's neighbours in ``graph``, and everywhere
+    if ``graph`` is None.
+    """
+    from scipy.spatial.distance import cdist, pdist
+
+    n = len(Z)
+    sample = np.random.default_rng(seed).choice(n, min(n, 512), replace=False)
+    sigma = pdist(Z[sample]).mean() if n > 1 else 0.0
+    distances = cdist(Z, Z) if graph is None else graph[0]
+    # The sample can be all alike while the data is not.
+    kernel = distances / (sigma or distances.mean() or 1.0)
+    kernel *= kernel
+    kernel *= -0.5
+    np.exp(kernel, out=kernel)
+    if graph is None:
+        return sparse.csr_array(kernel)
+    index = np.int32 if kernel.size < 2**31 else np.int64
+    starts = np.arange(0, kernel.size + 1, kernel.shape[1], dtype=index)
+    columns = kernel.ravel(), graph[1].astype(index).ravel(), starts
+    return sparse.csc_array(columns, shape=(n, n)).tocsr()
+
+
+def _check_embedding(Z: np.ndarray) -> np.ndarray:
+    Z = np.asarray(Z)
+    Z = np.asarray(Z, np.float32 if Z.dtype == np.float32 else np.float64, order="C")
+    if Z.ndim != 2:
+        raise ValueError(
+            f"The embedding has shape {Z.shape}; use one that gives a dense array of "
+            "shape (n_samples, n_components)."
+        )
+    for extreme in (float(Z.min(initial=0)), float(Z.max(initial=0))):
+        if not abs(extreme) < 1e150:
+            raise ValueError(
+                f"The embedding holds {extreme}, so distances cannot be measured; "
+                "impute or rescale the samples in the embedding."
+            )
+    return Z
