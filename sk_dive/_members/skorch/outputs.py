@@ -1,0 +1,182 @@
+"""Nets' answers, checked, in bounded memory and with no DataLoader."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sk_dive._data.rows import n_rows
+from sk_dive._data.task import Classification, Task
+from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._members.skorch.inputs import (
+    Inputs,
+    blocks,
+    each,
+    input_kind,
+    row_size,
+    to_inputs,
+)
+from sk_dive._members.skorch.state import seeded
+from sk_dive._members.skorch.traits import own_loading, own_method
+from sk_dive._members.trainer import MemberError, blame
+from sk_dive.nets import _MAX_INPUTS, DefaultNetClassifier, DefaultNetRegressor
+
+_PREDICTION_STEPS = ["predict_proba", "forward_iter", "evaluation_step"]
+
+
+def net_outputs(
+    nets: Sequence[Estimator],
+    indices: Sequence[int],
+    X: Samples,
+    task: Task,
+    asked: Array | None = None,
+) -> Array:
+    """Give (n, len(nets), n_outputs) probabilities or values, 0 where not asked."""
+    outputs = np.zeros((n_rows(X), len(nets), task.n_outputs))
+    groups = defaultdict(list)
+    for position, net in enumerate(nets):
+        groups[input_kind(net), _stack_key(net)].append(position)
+    for (_, key), positions in groups.items():
+        first = nets[positions[0]]
+        width = row_size(X) if key is None else min(row_size(X), 16 * _MAX_INPUTS)
+        for part in blocks(len(outputs), max(width, 128 * len(positions))):
+            block = outputs[part]
+            rows = np.arange(part.start, part.start + len(block))
+            wanted = None if asked is None else asked[part]
+            if key is None:
+                with seeded(0, first.device):
+                    inputs = to_inputs(first, X, rows)
+                    for j in positions:
+                        _fill(block, j, nets[j], indices[j], inputs, task, wanted)
+            elif wanted is None or wanted[:, positions].all():
+                stack = [nets[j] for j in positions]
+                block[:, positions] = _stack_outputs(stack, to_inputs(first, X, rows))
+            else:
+                inputs = to_inputs(first, X, rows)
+                for j in positions:
+                    if (own := np.flatnonzero(wanted[:, j])).size:
+                        block[own, j] = _stack_outputs([nets[j]], inputs[own])[:, 0]
+    if not np.isfinite(outputs.sum()):
+        for position, net in enumerate(nets):
+            check_finite(outputs[:, position], net, indices[position])
+    return outputs
+
+
+def check_finite(values: Array, net: Estimator, index: int) -> None:
+    """Refuse the weights or the answers of a member that has diverged."""
+    if not np.isfinite(values).all():
+        raise MemberError(
+            f"member {index} ({type(net).__name__}) diverged to NaN or infinity; "
+            f"lower its lr={net.lr!r}, or standardise its input and targets."
+        )
+
+
+def check_outputs(values: Array, net: Estimator, index: int, task: Task) -> Array:
+    """Give a member's answers as (n, n_outputs), or say what is wrong with them."""
+    member = f"member {index} ({type(net).__name__})"
+    values = values[:, None] if values.ndim == 1 else values
+    classify = isinstance(task, Classification)
+    if values.shape[1:] != (task.n_outputs,):
+        raise MemberError(
+            f"{member} returned outputs of shape {values.shape[1:]} for each sample, "
+            f"but y has {task.n_outputs} {'classes' if classify else 'targets'}; give "
+            f"the last layer of its module {task.n_outputs} outputs."
+        )
+    check_finite(values, net, index)
+    if not classify:
+        return values
+    totals = values @ np.ones((task.n_outputs, 1), values.dtype)
+    negative = values.min() < 0
+    if negative or np.abs(totals - 1).max() > 0.01:
+        fault = "negative probabilities" if negative else "rows that do not sum to 1"
+        raise MemberError(
+            f"{member} returned {fault}; if its module outputs logits, pass "
+            "criterion=torch.nn.CrossEntropyLoss."
+        )
+    return values
+
+
+def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
+    """Give what the net's own prediction method would, unchecked."""
+    classify = isinstance(task, Classification)
+    steps = _PREDICTION_STEPS if classify else [*_PREDICTION_STEPS, "predict"]
+    if own_method(net, steps) or own_loading(net, "iterator_valid"):
+        predict = net.predict_proba if classify else net.predict
+        return np.asarray(predict(each(Tensor.numpy, inputs)))
+    if net.module_.training:
+        net._set_training(False)
+    finish = net._get_predict_nonlinearity()
+    # The user's batch size says what fits in memory; small layers can take more.
+    size = net.get_params_for("iterator_valid").get("batch_size", net.batch_size)
+    first = next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
+    plain = first.ndim == 2 and first.is_floating_point()
+    size = len(first) if plain or size in (-1, "auto") else size
+    parts = []
+    with torch.no_grad():
+        for start in range(0, len(first), size):
+            # A copy, since a module may work in place on inputs that others share.
+            batch = each(lambda x, at=start: x[at : at + size].clone(), inputs)  # type: ignore[misc]
+            output = net.infer(batch)
+            parts.append(finish(output[0] if isinstance(output, tuple) else output))
+    return torch.cat(parts).cpu().double().numpy()
+
+
+def _fill(
+    block: Array,
+    position: int,
+    net: Estimator,
+    index: int,
+    inputs: Inputs,
+    task: Task,
+    wanted: Array | None,
+) -> None:
+    own: Any = slice(None) if wanted is None else np.flatnonzero(wanted[:, position])
+    if wanted is not None and not own.size:
+        return
+    with blame(index, net):
+        values = raw_outputs(net, each(lambda x: x[own], inputs), task)
+    values = check_outputs(values, net, index, task)
+    if isinstance(task, Classification):
+        values = values / values.sum(axis=1, keepdims=True, dtype=np.float64)
+    block[own, position] = values
+
+
+def answers_as_stack(net: Estimator) -> bool:
+    """Tell whether this is a default net whose prediction is not customised."""
+    if type(net) is DefaultNetClassifier:
+        plain = net.criterion is nn.CrossEntropyLoss
+    else:
+        plain = type(net) is DefaultNetRegressor
+    return plain and net.predict_nonlinearity == "auto"
+
+
+def _stack_key(net: Estimator) -> Any:
+    """Give a key that is equal for default nets that can answer as one stack."""
+    if not answers_as_stack(net):
+        return None
+    layers = [
+        (type(layer), getattr(layer, "out_features", 0)) for layer in net.module_.layers
+    ]
+    return str(net.device), *layers, *(moments.tobytes() for moments in net.moments_)
+
+
+@torch.no_grad()
+def _stack_outputs(nets: Sequence[Estimator], inputs: Tensor) -> Array:
+    """Run like default nets as one float64 program, which changes no state."""
+    module = nets[0].module_
+    x = module.standardise(inputs.to(module.x_moments.device))
+    x = x.expand(len(nets), -1, -1)
+    for layers in zip(*(net.module_.layers for net in nets), strict=True):
+        if isinstance(layers[0], nn.Linear):
+            weight = torch.stack([layer.weight for layer in layers]).double()
+            bias = torch.stack([layer.bias for layer in layers]).double()
+            x = torch.baddbmm(bias[:, None], x, weight.mT)
+        elif not isinstance(layers[0], nn.Dropout):
+            x = layers[0](x)
+    center, scale = module.y_moments
+    classify = isinstance(nets[0], DefaultNetClassifier)
+    x = x.softmax(dim=2) if classify else x * scale + center
+    return x.transpose(0, 1).cpu().numpy()

@@ -1,0 +1,152 @@
+"""From a user's net to members that are ready to train."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from skorch import callbacks
+from torch import nn
+
+from sk_dive._data.task import Classification
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Estimator
+from sk_dive._members.skorch.inputs import has_integers, to_inputs
+from sk_dive._members.skorch.outputs import check_outputs, raw_outputs
+from sk_dive._members.skorch.state import seeded
+from sk_dive._members.skorch.traits import is_default, own_callbacks, own_method
+from sk_dive._members.trainer import blame
+
+_FILES = callbacks.Checkpoint, callbacks.TrainEndCheckpoint, callbacks.LoadInitState
+
+
+def check_net(net: Estimator) -> None:
+    """Raise if the net is set up in a way that cannot work for a member."""
+    name = type(net).__name__
+    if method := own_method(net, ["fit", "partial_fit", "fit_loop"]):
+        raise ValueError(
+            f"{name} has its own {method}, which an ensemble would not call, since it "
+            "draws the batches itself; move that code to train_step, get_loss, "
+            "initialize or a callback."
+        )
+    for setting in {"sampler", "batch_sampler"} & net.get_params_for(
+        "iterator_train"
+    ).keys():
+        raise ValueError(
+            f"{name} sets iterator_train__{setting}, but the ensemble chooses each "
+            "member's samples; remove it, and pass sample_weight to fit."
+        )
+    for callback in own_callbacks(clone(net)._initialize_callbacks()):
+        if fault := _callback_fault(callback):
+            raise ValueError(
+                f"The callback {type(callback).__name__} of {name} cannot work in a "
+                f"member: {fault}."
+            )
+
+
+def _callback_fault(callback: Any) -> str | None:
+    if isinstance(callback, _FILES):
+        return "all members would share its files; pass the ensemble a checkpoint_dir"
+    if isinstance(callback, callbacks.EarlyStopping):
+        return (
+            "members have no validation split, and their samples keep changing; "
+            "use the ensemble's own early stopping"
+        )
+    monitor = getattr(callback, "monitor", None)
+    scoring = isinstance(callback, callbacks.EpochScoring | callbacks.BatchScoring)
+    if (scoring and not callback.on_train) or str(monitor).startswith("valid"):
+        return (
+            "members train on all their samples and have no validation split; remove "
+            "it, or let it watch the training loss"
+        )
+    return None
+
+
+def start_nets(
+    nets: Sequence[Estimator],
+    indices: Sequence[int],
+    seeds: Sequence[int],
+    data: TrainingSet,
+    *,
+    reset_weights: bool | None = None,
+    devices: Sequence[Any] | None = None,
+) -> list[Estimator]:
+    """Give initialised clones, each with its own seeded start."""
+    given = [
+        net
+        for net in nets
+        if isinstance(net.module, nn.Module) and not net.get_params_for("module")
+    ]
+    if reset_weights is None and len(given) > len({type(n.module) for n in given}):
+        warnings.warn(
+            "The net's module is an instance, so its members all start from the same "
+            "weights. Pass reset_weights=True to give each its own start, or "
+            "reset_weights=False to keep pretrained weights without this warning.",
+            UserWarning,
+            stacklevel=2,
+        )
+    started: list[Estimator] = []
+    for original, index, seed in zip(nets, indices, seeds, strict=True):
+        net = clone(original)
+        net.train_split, net.verbose = None, 0
+        if devices:
+            net.device = devices[index % len(devices)]
+        if not isinstance(data.task, Classification):
+            net.flat_targets_ = data.task.flat
+        elif hasattr(net, "classes"):
+            net.classes = np.arange(data.task.n_outputs)
+        if is_default(net):
+            _adapt(net, data, started)
+        with seeded(seed, net.device), blame(index, net):
+            if reset_weights and isinstance(net.module, nn.Module):
+                _redraw(net.module.cpu())
+            net.initialize()
+            if not is_default(net):
+                _meet(net, index, data)
+        # skorch loads only these attributes onto the CPU when CUDA is absent.
+        net.cuda_dependent_attributes_ = net.cuda_dependent_attributes_ + [
+            name
+            for name in ("module", "criterion")
+            if isinstance(getattr(net, name), nn.Module)
+        ]
+        started.append(net)
+    return started
+
+
+def _adapt(net: Estimator, data: TrainingSet, started: list[Estimator]) -> None:
+    """Size and scale a default net, reading the data once for all of them."""
+    for other in filter(is_default, started):
+        net.n_features_in_, net.moments_ = other.n_features_in_, other.moments_
+        return
+    net._adapt(data.X, data.y, data.weight)
+
+
+def _redraw(module: nn.Module) -> None:
+    """Reset every layer that knows how, inner ones first, except frozen ones."""
+    for layer in module.children():
+        _redraw(layer)
+    if all(parameter.requires_grad for parameter in module.parameters()):
+        for name in ("reset_parameters", "_reset_parameters"):
+            if hasattr(module, name):
+                getattr(module, name)()
+                break
+
+
+def _meet(net: Estimator, index: int, data: TrainingSet) -> None:
+    """Show the net two samples, to learn its types and check its outputs early."""
+    rows = np.arange(2) % len(data)
+    net.takes_integers_ = has_integers(data.X)
+    for callback in own_callbacks(net):
+        if isinstance(callback, callbacks.InputShapeSetter):
+            callback.on_train_begin(net, to_inputs(net, data.X, rows), data.y[rows])
+    try:
+        values = raw_outputs(net, to_inputs(net, data.X, rows), data.task)
+    except RuntimeError:
+        if not net.takes_integers_:
+            raise
+        # These integers are measurements and not token ids.
+        net.takes_integers_ = False
+        values = raw_outputs(net, to_inputs(net, data.X, rows), data.task)
+    net.flat_outputs_ = values.ndim == 1
+    check_outputs(values, net, index, data.task)
