@@ -1,102 +1,146 @@
 """Perceptrons as batched matrix products, which spares them the cost of vmap.
 
 A module counts as one if its forward pass is seen to be a plain chain of linear
-layers and activations, whatever class the user wrote it in.
+layers and activations, whatever class the user wrote it in. Activations are laid
+out as (members, features, batch_size): with samples last, a softmax over a few
+classes is vectorised across the batch.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+Tensors: TypeAlias = Mapping[str, Tensor]
+
 _ACTIVATIONS = "relu relu_ leaky_relu elu selu gelu silu mish softplus tanh sigmoid"
 _ELEMENTWISE = {*_ACTIVATIONS.split(), "dropout"}
 _RESHAPES = {"flatten", "view", "reshape", "float", "contiguous"}
 
 
-@dataclass(frozen=True)
-class Call:
-    """One call of a torch function in a forward pass."""
+class Link:
+    """One function in a chain, differentiated by autograd."""
 
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        self.function = function
+
+    def forward(self, tensors: Tensors, X: Tensor) -> Tensor:
+        self.input = X.detach().requires_grad_()
+        with torch.enable_grad():
+            self.output = self.function(self.input)
+        return self.output.detach()
+
+    def backward(self, tensors: Tensors, grad: Tensor, grads: dict[str, Any]) -> Any:
+        """Give the gradient for the input, and put any others in ``grads``."""
+        return torch.autograd.grad(self.output, self.input, grad)[0]
+
+
+class _Linear(Link):
+    """Reuses its results' memory, since fresh pages cost as much as the products."""
+
+    def __init__(self, weight: str, bias: str | None, first: bool) -> None:
+        self.weight, self.bias, self.first = weight, bias, first
+        self.result: Any = None
+        self.grad: Any = None
+
+    def forward(self, tensors: Tensors, X: Tensor) -> Tensor:
+        self.input = X
+        self.result = torch.bmm(tensors[self.weight], X, out=self.result)
+        if self.bias:
+            self.result.add_(tensors[self.bias].unsqueeze(2))
+        return self.result
+
+    def backward(self, tensors: Tensors, grad: Tensor, grads: dict[str, Any]) -> Any:
+        grads[self.weight] = torch.bmm(grad, self.input.mT, out=grads.get(self.weight))
+        if self.bias:
+            grads[self.bias] = grad.sum(2)
+        if not self.first:
+            self.grad = torch.bmm(tensors[self.weight].mT, grad, out=self.grad)
+        return self.grad
+
+
+class _Relu(Link):
+    """Works in place, which is safe straight after a linear layer."""
+
+    def __init__(self) -> None:
+        self.gate = torch.ops.aten.threshold_backward.grad_input
+
+    def forward(self, tensors: Tensors, X: Tensor) -> Tensor:
+        self.output = X.relu_()
+        return X
+
+    def backward(self, tensors: Tensors, grad: Tensor, grads: dict[str, Any]) -> Any:
+        return self.gate(grad, self.output, 0, grad_input=grad)
+
+
+@dataclass(frozen=True)
+class _Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     result: Any
 
 
-class Recorder(TorchFunctionMode):
+class _Recorder(TorchFunctionMode):
     """Lists the torch functions that this thread calls."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.calls: list[Call] = []
+        self.calls: list[_Call] = []
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = function(*args, **(kwargs or {}))
-        self.calls.append(Call(function, args, kwargs or {}, result))
+        self.calls.append(_Call(function, args, kwargs or {}, result))
         return result
 
 
-#: Takes the stacked tensors and (members, features, batch_size) activations. With
-#: samples last, the softmax over a few classes is vectorised across the batch.
-Link = Callable[[Mapping[str, Tensor], Tensor], Tensor]
-
-
-def find_chain(module: nn.Module, X: Tensor) -> list[Link] | None:
-    """Run the module on X, and give its links if it is a plain chain."""
-    names = {id(p): name for name, p in module.named_parameters()}
-    with Recorder() as recorder:
+def find_chain(module: nn.Module, X: Tensor) -> list[Callable[[], Link]] | None:
+    """Run the module on X, and if it is a plain chain give makers of its links."""
+    unused = {id(p): name for name, p in module.named_parameters() if p.requires_grad}
+    with _Recorder() as recorder:
         output = module(X)
-    links, current = [], X
+    links: list[Any] = []
+    current = X
     for call in recorder.calls:
-        name = call.function.__name__
-        if name in ("size", "dim", "__len__") or isinstance(call.result, torch.Size):
+        name, result = call.function.__name__, call.result
+        if name in ("size", "dim", "__len__") or isinstance(result, torch.Size):
             continue
-        if not (call.args and call.args[0] is current):
+        if not (call.args and call.args[0] is current and isinstance(result, Tensor)):
             return None
-        if not isinstance(call.result, Tensor) or call.result.dtype != X.dtype:
+        if result.dtype != X.dtype:
             return None
-        if name in _RESHAPES and call.result.shape == (len(X), current[0].numel()):
-            current = call.result
-            continue
-        link = _link(call, names) if current.ndim == 2 else None
-        if link is None:
-            return None
-        links.append(link)
-        current = call.result
+        if name not in _RESHAPES or result.shape != (len(X), current[0].numel()):
+            links.append(_link(call, unused, links) if current.ndim == 2 else None)
+            if links[-1] is None:
+                return None
+        current = result
     return links if current is output else None
 
 
-def run_chain(links: list[Link], tensors: Mapping[str, Tensor], X: Tensor) -> Tensor:
-    """Turn (members, batch_size, ...) inputs into (members, outputs, batch_size)."""
-    X = X.reshape(*X.shape[:2], -1).mT
-    for link in links:
-        X = link(tensors, X)
-    return X
-
-
-def _link(call: Call, names: Mapping[int, str]) -> Link | None:
+def _link(call: _Call, unused: dict[int, str], earlier: list[Any]) -> Any:
     function, rest, kwargs = call.function, call.args[1:], call.kwargs
+    name = function.__name__
     if function is functional.linear and not kwargs:
-        if any(t is not None and id(t) not in names for t in rest):
+        # Frozen and tied weights are left to vmap.
+        names = [unused.pop(id(t), None) for t in rest if t is not None]
+        if None in names:
             return None
-        weight, bias, *_ = (*(names.get(id(t), "") for t in rest), "")
-        if not bias:
-            return lambda tensors, X: torch.bmm(tensors[weight], X)
-        return lambda tensors, X: torch.bmm(tensors[weight], X).add_(
-            tensors[bias].unsqueeze(2)
-        )
+        return partial(_Linear, *[*names, None][:2], first=not earlier)
     if any(isinstance(value, Tensor) for value in (*rest, *kwargs.values())):
         return None
-    if function.__name__ in _ELEMENTWISE:
-        return lambda tensors, X: function(X, *rest, **kwargs)
+    if name in ("relu", "relu_") and earlier and earlier[-1].func is _Linear:
+        return partial(_Relu)
+    if name in _ELEMENTWISE:
+        copy = Tensor.clone if call.result is call.args[0] else Tensor.contiguous
+        return partial(Link, lambda X: function(copy(X), *rest, **kwargs))
     dim = rest[0] if rest else kwargs.get("dim")
-    if function.__name__ in ("softmax", "log_softmax") and dim in (1, -1):
-        return lambda tensors, X: function(X, dim=1)
+    if name in ("softmax", "log_softmax") and dim in (1, -1):
+        return partial(Link, partial(function, dim=1))
     return None

@@ -1,6 +1,6 @@
 """Several nets' weights and optimiser states, stacked for the length of a lesson."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -60,17 +60,19 @@ class StackedState:
             members = list(group)
             self.cohorts.append(self._cohort(slice(members[0], members[-1] + 1)))
 
-    def step(self, loss: Tensor, settings: Settings | None) -> None:
-        """Descend the sum of the members' losses."""
-        grads = torch.autograd.grad(loss, [*self.trained.values()], allow_unused=True)
-        grads = tuple(g if g is None else g.contiguous() for g in grads)
+    def step(self, grads: Mapping[str, Tensor], settings: Settings | None) -> None:
+        """Move every member along its own gradient."""
         alone = len(self.cohorts) == 1
         for members, views, optimizer in self.cohorts:
-            for view, grad in zip(views.values(), grads, strict=True):
+            for name, view in views.items():
+                grad = grads.get(name)
                 view.grad = grad if alone or grad is None else grad[members]
             if settings:
                 apply_settings(optimizer, settings)
-            optimizer.step()
+            if type(optimizer) in _FUSED and len(optimizer.state) == len(views):
+                _adam_step(optimizer)
+            else:
+                optimizer.step()
 
     @torch.no_grad()
     def write_back(self, settings: Settings | None) -> None:
@@ -120,3 +122,30 @@ class StackedState:
                     value = torch.stack([state[key] for state in states])
                 optimizer.state[view][key] = value
         return members, views, optimizer
+
+
+def _adam_step(optimizer: Any) -> None:
+    """Do ``optimizer.step()`` without its Python, which outlasts a small update."""
+    for group in optimizer.param_groups:
+        params = [p for p in group["params"] if p.grad is not None]
+        if not params:
+            continue
+        states = [optimizer.state[p] for p in params]
+        steps = [state["step"] for state in states]
+        torch._foreach_add_(steps, 1)
+        decoupled = group.get("decoupled_weight_decay", type(optimizer) is optim.AdamW)
+        (torch._fused_adamw_ if decoupled else torch._fused_adam_)(
+            params,
+            [p.grad for p in params],
+            [state["exp_avg"] for state in states],
+            [state["exp_avg_sq"] for state in states],
+            [state["max_exp_avg_sq"] for state in states if group["amsgrad"]],
+            steps,
+            lr=float(group["lr"]),
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            weight_decay=group["weight_decay"],
+            eps=group["eps"],
+            amsgrad=group["amsgrad"],
+            maximize=group["maximize"],
+        )

@@ -1,19 +1,20 @@
-"""The loss of a whole stack of nets, as one tensor program."""
+"""The gradients of a whole stack of nets, as one tensor program."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from sk_dive._data.types import Estimator
-from sk_dive._members.skorch.chain import Link, find_chain, run_chain
+from sk_dive._members.skorch.chain import Link, Tensors, find_chain
 from sk_dive._members.skorch.traits import fingerprint, is_default
 
-#: Takes stacked tensors, X and y, and gives the sum of the members' losses.
-Program: TypeAlias = Callable[[Mapping[str, Tensor], Tensor, Tensor], Tensor]
+#: Takes the stacked tensors and every member's batch X, y, and gives the gradients.
+Program: TypeAlias = Callable[[Tensors, Tensor, Tensor], Tensors]
 
 _PLAIN_MEANS = (
     nn.CrossEntropyLoss,
@@ -34,47 +35,32 @@ def core(net: Estimator) -> nn.Module:
     return net.module_.layers if is_default(net) else net.module_
 
 
-def build_program(net: Estimator, X: Tensor, y: Tensor) -> tuple[Program, bool]:
-    """Give the program for nets like this, and whether it is a plain chain.
+def find_program(net: Estimator, X: Tensor, y: Tensor) -> Callable[[], Program]:
+    """Give a maker of programs for nets like this one; a program serves one lesson.
 
-    It is tried once on the batch X, y, in a way that leaves the net unchanged.
+    The net is tried on the batch X, y, in a way that leaves its tensors unchanged.
     """
     module, member = core(net), _Member(net)
     net._set_training(True)
-    tensors = dict([*module.named_parameters(), *module.named_buffers()])
     before = fingerprint(module)
     links = None
     if not list(module.buffers()) and _is_plain_mean(net, y):
         links = find_chain(module, X.clone())
-    program = _chain_program(member, links) if links else _vmap_program(member)
+    make: Any = partial(_Chain, member, links) if links else partial(_Mapped, member)
     if not links:
         trial = {
             name: torch.stack([t.detach()] * 2).requires_grad_(t.requires_grad)
-            for name, t in tensors.items()
+            for name, t in [*module.named_parameters(), *module.named_buffers()]
         }
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", "There is a performance drop")
-                program(trial, torch.stack([X, X]), torch.stack([y, y])).backward()
+                make()(trial, torch.stack([X, X]), torch.stack([y, y]))
         except Exception as error:
             raise NotStackableError(f"torch.vmap cannot run it ({error})") from error
     if fingerprint(module) != before:
         raise NotStackableError("its module changes its own attributes as it runs")
-    return program, bool(links)
-
-
-class _Member(nn.Module):
-    """One net's loss, as a module whose tensors ``functional_call`` can swap."""
-
-    def __init__(self, net: Estimator) -> None:
-        super().__init__()
-        self.core = core(net)
-        self.infer = self.core.forward if is_default(net) else net.infer
-        # A default net's targets reach a stack already standardised.
-        self.loss = net.criterion_.forward if is_default(net) else net.get_loss
-
-    def forward(self, X: Tensor, y: Tensor) -> Tensor:
-        return self.loss(self.infer(X), y)
+    return make
 
 
 def _is_plain_mean(net: Estimator, y: Tensor) -> bool:
@@ -89,21 +75,60 @@ def _is_plain_mean(net: Estimator, y: Tensor) -> bool:
     )
 
 
-def _chain_program(member: _Member, links: list[Link]) -> Program:
-    def program(tensors: Mapping[str, Tensor], X: Tensor, y: Tensor) -> Tensor:
-        outputs = run_chain(links, tensors, X)
-        return member.loss(outputs, y.mT if y.ndim == 3 else y) * len(X)
+class _Member(nn.Module):
+    """One net's loss, as a module whose tensors ``functional_call`` can swap."""
 
-    return program
+    def __init__(self, net: Estimator) -> None:
+        super().__init__()
+        self.core = core(net)
+        self.infer = self.core.forward if is_default(net) else net.infer
+        # A default net's targets reach a stack already standardised.
+        self.loss = net.criterion_.forward if is_default(net) else net.get_loss
+        self.cross_entropy = (
+            type(net.criterion_) is nn.CrossEntropyLoss
+            and not net.criterion_.label_smoothing
+        )
+
+    def forward(self, X: Tensor, y: Tensor) -> Tensor:
+        return self.loss(self.infer(X), y)
 
 
-def _vmap_program(member: _Member) -> Program:
-    def loss(tensors: dict[str, Tensor], X: Tensor, y: Tensor) -> Tensor:
-        return functional_call(member, tensors, (X, y))
+class _Chain:
+    """Back-propagates through a perceptron's links."""
 
-    losses = vmap(loss, randomness="different")
+    def __init__(self, member: _Member, links: list[Callable[[], Link]]) -> None:
+        self.member = member
+        self.links = [make() for make in links]
+        self.grads: dict[str, Tensor] = {}
 
-    def program(tensors: Mapping[str, Tensor], X: Tensor, y: Tensor) -> Tensor:
-        return losses({f"core.{name}": t for name, t in tensors.items()}, X, y).sum()
+    @torch.no_grad()
+    def __call__(self, tensors: Tensors, X: Tensor, y: Tensor) -> Tensors:
+        X = X.reshape(*X.shape[:2], -1).mT
+        for link in self.links:
+            X = link.forward(tensors, X)
+        if self.member.cross_entropy and y.ndim == 2:
+            grad = X.softmax(1).scatter_(1, y.unsqueeze(1), -1.0, reduce="add")
+            grad /= X.shape[2]
+        else:
+            y = y.mT if y.ndim == 3 else y
+            loss = Link(lambda outputs: self.member.loss(outputs, y))
+            scale = torch.full_like(loss.forward(tensors, X), len(X))
+            grad = loss.backward(tensors, scale, self.grads)
+        for link in reversed(self.links):
+            grad = link.backward(tensors, grad, self.grads)
+        return self.grads
 
-    return program
+
+class _Mapped:
+    """Runs any module for all members at once, through ``torch.vmap``."""
+
+    def __init__(self, member: _Member) -> None:
+        self.losses = vmap(partial(functional_call, member), randomness="different")
+
+    @torch.enable_grad()
+    def __call__(self, tensors: Tensors, X: Tensor, y: Tensor) -> Tensors:
+        loss = self.losses({f"core.{name}": t for name, t in tensors.items()}, (X, y))
+        trained = {name: t for name, t in tensors.items() if t.requires_grad}
+        grads = torch.autograd.grad(loss.sum(), [*trained.values()], allow_unused=True)
+        pairs = zip(trained, grads, strict=True)
+        return {name: grad.contiguous() for name, grad in pairs if grad is not None}

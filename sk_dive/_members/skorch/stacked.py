@@ -14,7 +14,7 @@ from sk_dive._members.skorch.feed import Feed
 from sk_dive._members.skorch.inputs import blocks
 from sk_dive._members.skorch.optimizer import StackedState, progress
 from sk_dive._members.skorch.outputs import answers_as_stack, check_finite, net_outputs
-from sk_dive._members.skorch.program import build_program, core
+from sk_dive._members.skorch.program import core, find_program
 from sk_dive._members.skorch.schedule import Plan, timetable
 from sk_dive._members.skorch.state import seeded, without_denormals
 from sk_dive._members.trainer import Lesson, Span, Trainer, blame
@@ -32,7 +32,7 @@ class StackedTrainer(Trainer):
         with seeded(0, nets[0].device):
             self.feed = Feed(nets[0], data)
             X, y = next(self.feed.batches(np.arange(2).reshape(1, 1, 2) % len(data)))
-            self.program, self.is_chain = build_program(nets[0], X[0], y[0])
+            self.make_program = find_program(nets[0], X[0], y[0])
         with blame(indices[0], nets[0]):
             self.table = timetable(nets[0], plan)
 
@@ -50,14 +50,14 @@ class StackedTrainer(Trainer):
         with (
             seeded(seed, self.feed.device),
             blame(self.indices[busy[0]], nets[0]),
-            torch.enable_grad(),
         ):
             self.nets[0]._set_training(True)
             state = StackedState(nets, [core(net) for net in nets])
+            program = self.make_program()
             with without_denormals():
                 for step, (X, y) in zip(steps, self.feed.batches(rows), strict=True):
                     settings = self.table[step] if self.table else None
-                    state.step(self.program(state.tensors, X, y), settings)
+                    state.step(program(state.tensors, X, y), settings)
             state.write_back(settings)
         sums = [
             t.detach().reshape(len(nets), -1).sum(1) for t in state.trained.values()
