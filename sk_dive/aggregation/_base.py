@@ -163,7 +163,6 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "temperature": partial(check_number, above=True),
     "mixing": partial(check_choice, choices=["proba", "logit"]),
     "voting": partial(check_choice, choices=["hard", "soft"]),
-    "passthrough": partial(check_choice, choices=[False, True]),
     "random_state": lambda _, value: draw_seed(deepcopy(value)),
 }
 
@@ -239,9 +238,9 @@ def draw_samples(weight: Array, max_samples: int | None, seed: int) -> Array:
     return np.sort(np.random.default_rng(seed).choice(rows, max_samples, replace=False))
 
 
-def center_and_spread(Z: Array, weight: Array) -> tuple[Array, float]:
-    """Give the embedding's mean, and its root mean square distance from that mean."""
+def center_and_scale(Z: Array, weight: Array) -> tuple[Array, float]:
+    """Give the embedding's mean, and one deviation for all of its dimensions."""
     center = np.average(Z, axis=0, weights=weight)
-    squares = np.average(((Z - center) ** 2).sum(axis=1), weights=weight)
+    squares = np.average((Z - center) ** 2, axis=0, weights=weight)
     varies = np.ptp(Z[weight > 0], axis=0).any()
-    return center, float(np.sqrt(squares)) if varies else 1.0
+    return center, float(np.sqrt(squares.mean())) if varies else 1.0

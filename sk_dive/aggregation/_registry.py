@@ -6,8 +6,13 @@ from typing import Any
 from sklearn.base import clone
 
 from sk_dive.aggregation._base import BaseAggregator
+from sk_dive.aggregation._bayesian import BayesianAverage, BayesianCombination
+from sk_dive.aggregation._learned import Gate, LossPredict
+from sk_dive.aggregation._local_accuracy import KNORAE, KNORAU, LCA, OLA
 from sk_dive.aggregation._local_loss import DCSKNN, LocalLoss
+from sk_dive.aggregation._meta import Arbiter, Stacking
 from sk_dive.aggregation._simple import Average, Confidence, RandomK
+from sk_dive.aggregation._voting import Vote, WeightedVote
 
 AGGREGATORS: dict[str, type[BaseAggregator]] = {
     "average": Average,
@@ -15,6 +20,18 @@ AGGREGATORS: dict[str, type[BaseAggregator]] = {
     "confidence": Confidence,
     "dcs_knn": DCSKNN,
     "local_loss": LocalLoss,
+    "loss_predict": LossPredict,
+    "gate": Gate,
+    "vote": Vote,
+    "weighted_vote": WeightedVote,
+    "stacking": Stacking,
+    "arbiter": Arbiter,
+    "bayesian_average": BayesianAverage,
+    "bayesian_combination": BayesianCombination,
+    "knora_u": KNORAU,
+    "knora_e": KNORAE,
+    "ola": OLA,
+    "lca": LCA,
 }
 
 

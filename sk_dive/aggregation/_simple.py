@@ -5,7 +5,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sk_dive._data.params import draw_seed
 from sk_dive._data.types import Array, Seed
-from sk_dive.aggregation._base import MixingAggregator, center_and_spread
+from sk_dive.aggregation._base import MixingAggregator, center_and_scale
 from sk_dive.aggregation._mixing import top_mask, top_weights
 
 
@@ -108,7 +108,7 @@ class RandomK(MixingAggregator):
 
     def _fit(self, Z: Array, outputs: Array, y: Array, weight: Array) -> None:
         rng = np.random.default_rng(draw_seed(self.random_state))
-        self.center_, spread = center_and_spread(Z, weight)
+        self.center_, scale = center_and_scale(Z, weight)
         shape = (Z.shape[1], self.n_members_)
-        self.frequencies_ = rng.normal(size=shape) * 100 / spread
+        self.frequencies_ = rng.normal(size=shape) * 100 / (scale * np.sqrt(Z.shape[1]))
         self.phases_ = rng.uniform(0, 2 * np.pi, self.n_members_)

@@ -1,0 +1,42 @@
+"""Fit one model of any kind the way it would be fitted outside an ensemble."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from sk_dive._data.params import derive_seed
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Array, Estimator
+from sk_dive._members.fitting import Recipe, refit
+from sk_dive._members.kinds import is_frozen, is_net, params_named
+from sk_dive._members.sklearn_trainer import _check_weights
+from sk_dive._members.team import Setup, Team
+from sk_dive._members.trainer import Lesson
+
+
+def fit_alone(
+    data: TrainingSet, recipe: Recipe, rows: Array | None = None
+) -> Estimator:
+    """Fit a copy of the recipe's model on ``rows`` of the data, or on all of it.
+
+    Unlike the members of a curriculum, it is trained by its own ``fit`` even if it
+    has ``partial_fit``, and it keeps any seed that the user gave it.
+    """
+    model = recipe.template
+    if is_frozen(model):
+        return model
+    rows = np.arange(len(data)) if rows is None else rows
+    lesson = Lesson(rows, data.weight[rows], recipe.seed)
+    if is_net(model):
+        with Team([model], data, recipe.seed, Setup(params=[recipe.params])) as team:
+            team.train([lesson])
+            return team.export()[0]
+    _check_weights(recipe, data)
+    seeds = {
+        name: derive_seed(recipe.seed, index)
+        for index, (name, own) in enumerate(params_named(model, "random_state").items())
+        if own is None
+    }
+    seeded = clone(model).set_params(**seeds)
+    return refit(data, replace(recipe, template=seeded), lesson)[0]

@@ -1,0 +1,228 @@
+"""The classic dynamic selection methods, which count right answers nearby."""
+
+import numpy as np
+
+from sk_dive._data.task import member_losses
+from sk_dive._data.types import Array, Seed
+from sk_dive.aggregation._base import MixingAggregator
+from sk_dive.aggregation._mixing import (
+    count_votes,
+    mix,
+    rank_members,
+    shares,
+    top_weights,
+)
+from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbor_mean
+
+#: The share of the probabilities in a hard vote: enough to settle a tie, and no more.
+TIEBREAK = 1e-9
+
+
+class OracleRouter(NeighborRouter):
+    """Let the members vote that were right on the neighbours."""
+
+    supports_regression = False
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 7,
+        voting: str = "hard",
+        max_samples: int | None = 100_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.voting = voting
+        self.max_samples = max_samples
+        self.random_state = random_state
+
+    def combine(self, outputs: Array, weights: Array | None) -> Array:
+        """Give each class's (n_samples, n_classes) share of the weighted vote."""
+        proba = mix(outputs, weights)
+        if self.voting == "soft":
+            return proba
+        return (1 - TIEBREAK) * count_votes(outputs, weights) + TIEBREAK * proba
+
+    def _record(self, outputs: Array, y: Array) -> None:
+        self.correct_ = outputs.argmax(axis=2) == y[:, None]
+
+
+class KNORAU(OracleRouter):
+    """K-nearest oracles, union: a member has a vote for each neighbour it gets right.
+
+    If no member gets any neighbour right, all vote. For classification only. The
+    method is by Ko, Sabourin and Britto (2008).
+
+    Parameters
+    ----------
+    n_neighbors : int, default=7
+        How many stored samples are consulted, at most.
+    voting : {"hard", "soft"}, default="hard"
+        Count labels, and settle a tie by the probabilities; or average those.
+    max_samples : int or None, default=100_000
+        The most samples to store, drawn at random. None stores all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds that draw and the neighbour search. An ensemble fills in None.
+
+    Attributes
+    ----------
+    correct_ : ndarray of shape (n_stored, n_members)
+        Whether each member is right on each stored sample.
+    sample_indices_ : ndarray of shape (n_stored,)
+        Which of the samples given to ``fit`` are stored.
+    """
+
+    def select(self, Z: Array) -> Array:
+        """Give each member's (n_samples, n_members) share of the votes."""
+        _, indices = self._query(Z)
+        weights = self.sample_weight_[indices]
+        return shares(neighbor_mean(self.correct_, indices, weights))
+
+
+class KNORAE(OracleRouter):
+    """K-nearest oracles, eliminate: members that get every neighbour right vote.
+
+    The farthest neighbour is dropped until there is such a member, and if none gets
+    even the nearest right, all vote. A sample counts the same at any positive weight.
+    For classification only. The method is by Ko, Sabourin and Britto (2008).
+
+    Parameters
+    ----------
+    n_neighbors : int, default=7
+        How many stored samples are consulted, at most.
+    voting : {"hard", "soft"}, default="hard"
+        Count labels, and settle a tie by the probabilities; or average those.
+    max_samples : int or None, default=100_000
+        The most samples to store, drawn at random. None stores all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds that draw and the neighbour search. An ensemble fills in None.
+
+    Attributes
+    ----------
+    correct_ : ndarray of shape (n_stored, n_members)
+        Whether each member is right on each stored sample.
+    sample_indices_ : ndarray of shape (n_stored,)
+        Which of the samples given to ``fit`` are stored.
+    """
+
+    def select(self, Z: Array) -> Array:
+        """Give equal (n_samples, n_members) weights to the longest right streaks."""
+        _, indices = self._query(Z)
+        streak = np.logical_and.accumulate(self.correct_[indices], axis=1).sum(axis=1)
+        return shares(streak == streak.max(axis=1, keepdims=True))
+
+
+class AccuracyRouter(NeighborRouter, MixingAggregator):
+    """Choose by a local accuracy, and among equals by the local loss."""
+
+    supports_regression = False
+
+    def __init__(
+        self,
+        top_k: int | None = 1,
+        *,
+        n_neighbors: int = 7,
+        mixing: str = "proba",
+        temperature: float = 1.0,
+        max_samples: int | None = 100_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.top_k = top_k
+        self.n_neighbors = n_neighbors
+        self.mixing = mixing
+        self.temperature = temperature
+        self.max_samples = max_samples
+        self.random_state = random_state
+
+    def _record(self, outputs: Array, y: Array) -> None:
+        self.correct_ = outputs.argmax(axis=2) == y[:, None]
+        self.losses_ = member_losses(outputs, y).astype(np.float32)
+        self.ranking_ = rank_members(self.losses_, self.sample_weight_)
+
+    def _choose(self, accuracy: Array, distances: Array, indices: Array) -> Array:
+        scores = local_scores(distances, indices, self.losses_, self.sample_weight_)
+        return top_weights(accuracy, self.top_k, 0, self.ranking_, scores)
+
+
+class OLA(AccuracyRouter):
+    """Overall local accuracy: ask the member that gets most neighbours right.
+
+    Ties are common, and go to the member that :class:`LocalLoss` would prefer. For
+    classification only. The method is by Woods, Kegelmeyer and Bowyer (1997).
+
+    Parameters
+    ----------
+    top_k : int or None, default=1
+        How many members answer for a sample, at most. None means all.
+    n_neighbors : int, default=7
+        How many stored samples are consulted, at most.
+    mixing : {"proba", "logit"}, default="proba"
+        Average the probabilities, or their logarithms. Ignored in regression.
+    temperature : float, default=1.0
+        Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    max_samples : int or None, default=100_000
+        The most samples to store, drawn at random. None stores all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds that draw and the neighbour search. An ensemble fills in None.
+
+    Attributes
+    ----------
+    correct_ : ndarray of shape (n_stored, n_members)
+        Whether each member is right on each stored sample.
+    sample_indices_ : ndarray of shape (n_stored,)
+        Which of the samples given to ``fit`` are stored.
+    """
+
+    def select(self, Z: Array) -> Array:
+        """Give equal (n_samples, n_members) weights to the most accurate members."""
+        distances, indices = self._query(Z)
+        accuracy = neighbor_mean(self.correct_, indices, self.sample_weight_[indices])
+        return self._choose(accuracy, distances, indices)
+
+
+class LCA(AccuracyRouter):
+    """Local class accuracy: trust the member that is best at the class it names.
+
+    Every member is run. Its score is its accuracy on the neighbours that belong to
+    the class it predicts, or 0 if there are none. Ties go to the member that
+    :class:`LocalLoss` would prefer. For classification only. The method is by Woods,
+    Kegelmeyer and Bowyer (1997).
+
+    Parameters
+    ----------
+    top_k : int or None, default=1
+        How many members answer for a sample, at most. None means all.
+    n_neighbors : int, default=7
+        How many stored samples are consulted, at most.
+    mixing : {"proba", "logit"}, default="proba"
+        Average the probabilities, or their logarithms. Ignored in regression.
+    temperature : float, default=1.0
+        Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    max_samples : int or None, default=100_000
+        The most samples to store, drawn at random. None stores all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds that draw and the neighbour search. An ensemble fills in None.
+
+    Attributes
+    ----------
+    correct_ : ndarray of shape (n_stored, n_members)
+        Whether each member is right on each stored sample.
+    labels_ : ndarray of shape (n_stored,)
+        The stored samples' class indices.
+    sample_indices_ : ndarray of shape (n_stored,)
+        Which of the samples given to ``fit`` are stored.
+    """
+
+    def reweight(self, Z: Array, outputs: Array, weights: Array) -> Array:
+        """Give equal (n_samples, n_members) weights to the most accurate members."""
+        distances, indices = self._query(Z)
+        named = self.labels_[indices][:, :, None] == outputs.argmax(axis=2)[:, None]
+        counts = self.sample_weight_[indices]
+        total = np.einsum("nk,nkm->nm", counts, named)
+        right = np.einsum("nk,nkm->nm", counts, named & self.correct_[indices])
+        accuracy = np.where(weights > 0, right / np.where(total > 0, total, 1), -1)
+        return self._choose(accuracy, distances, indices) * (weights > 0)
+
+    def _record(self, outputs: Array, y: Array) -> None:
+        super()._record(outputs, y)
+        self.labels_ = y.copy()
