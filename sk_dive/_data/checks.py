@@ -1,0 +1,198 @@
+"""Checks of X, y and the sample weights, made before any training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from sk_dive._data.rows import (
+    gaps,
+    is_frame,
+    is_slice_container,
+    n_rows,
+    numeric_view,
+    to_float,
+)
+from sk_dive._data.task import Classification, Regression, Task
+from sk_dive._data.types import Array, Estimator, Samples
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the members are known to refuse. Anything else is left for them to judge."""
+
+    numbers: bool = False
+    finite: bool = False
+    dense: bool = False
+
+
+def check_samples(
+    owner: Estimator, X: Samples, needs: Needs, *, reset: bool
+) -> Samples:
+    """Check X and the owner's feature names, and give X in a form that can be indexed.
+
+    Frames, texts and dtypes stay as they are, since a member may depend on them.
+    """
+    name = type(owner).__name__
+    X = _indexable(X)
+    if n_rows(X) == 0:
+        raise ValueError(f"X has 0 samples, and {name} needs at least one.")
+    if is_slice_container(X):
+        return X
+    if sparse.issparse(X) and needs.dense:
+        raise TypeError(
+            f"X is sparse, but a member of {name} needs dense data; pass X.toarray()."
+        )
+    if isinstance(X, list) or len(X.shape) == 1:
+        if needs.numbers or numeric_view(X) is not None:
+            raise ValueError(
+                f"Expected a 2D array, got 1D input of {n_rows(X)} values. Reshape "
+                "your data with X.reshape(-1, 1) if it is one feature or "
+                "X.reshape(1, -1) if it is one sample. For raw text, make the member "
+                "a Pipeline that starts with a vectorizer."
+            )
+        if not reset and hasattr(owner, "n_features_in_"):
+            raise ValueError(
+                f"X is 1D, but {name} is expecting {owner.n_features_in_} features."
+            )
+        return X
+    if X.shape[1] == 0:
+        raise ValueError(
+            f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
+            f"required by {name}."
+        )
+    validate_data(owner, X, reset=reset, skip_check_array=True)
+    if needs.numbers:
+        _check_numbers(X, name, needs.finite)
+    return X
+
+
+def _indexable(X: Samples) -> Samples:
+    if is_frame(X) or is_slice_container(X):
+        return X
+    if sparse.issparse(X):
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+        if X.indices.dtype != np.int32 and max(X.nnz, *X.shape) < 2**31:
+            parts = X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)
+            X = type(X)(parts, shape=X.shape)
+        return X
+    if isinstance(X, dict) or any(k.__name__ == "Dataset" for k in type(X).__mro__):
+        raise TypeError(
+            f"X is a {type(X).__name__}, from which samples cannot be picked; wrap a "
+            "dict in skorch.helper.SliceDict, or a Dataset in "
+            "skorch.helper.SliceDataset."
+        )
+    if isinstance(X, list | tuple) and not _is_table(X):
+        return list(X)
+    array = np.asarray(X)
+    if array.ndim == 0:
+        raise ValueError(f"X={X!r} is not valid; pass a 2D array, a frame or texts.")
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported; pass real numbers as X.")
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        return np.asarray(X, dtype=object)  # keep the numbers among the text
+    return array
+
+
+def _is_table(X: list[Any] | tuple[Any, ...]) -> bool:
+    """Tell nested lists of one width from texts, records and ragged sequences."""
+    if any(isinstance(row, str | bytes | dict) for row in X):
+        return False
+    return len({len(row) if hasattr(row, "__len__") else None for row in X}) <= 1
+
+
+def _check_numbers(X: Samples, name: str, finite: bool) -> None:
+    try:
+        values = X.data if sparse.issparse(X) else to_float(X)
+    except ValueError as error:
+        raise ValueError(
+            f"X holds text ({error}), but the members of {name} need numbers; encode "
+            "it first, or make the member a Pipeline that does."
+        ) from error
+    try:
+        if finite:
+            assert_all_finite(values, input_name="X")
+    except ValueError as error:
+        raise ValueError(
+            f"{error} The members of {name} need finite numbers; impute first, or "
+            "use members that accept gaps."
+        ) from None
+
+
+def check_weights(sample_weight: Any, n: int) -> Array:
+    """Give (n,) float64 weights, none negative and not all zero."""
+    if sample_weight is None:
+        return np.ones(n)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n, sample_weight)
+    weight = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weight.shape != (n,):
+        raise ValueError(
+            f"sample_weight has shape {weight.shape}; pass one weight a sample, ({n},)."
+        )
+    if weight.min() < 0:
+        raise ValueError(
+            f"Negative values in sample_weight (least: {weight.min()}) are not valid; "
+            "pass weights >= 0."
+        )
+    if not weight.any():
+        raise ValueError("sample_weight is all zero; pass at least one weight above 0.")
+    return weight
+
+
+def check_targets(owner: Estimator, y: Any, n: int, *, labels: bool) -> Array:
+    """Give y as (n,) class labels, or as (n,) or (n, n_targets) floats."""
+    if y is None:
+        raise ValueError(
+            f"{type(owner).__name__} requires y to be passed, but the target y is None."
+        )
+    if sparse.issparse(y):
+        raise ValueError("y is sparse, which is not supported; pass y.toarray().")
+    y = np.asarray(y)
+    if labels:
+        y = column_or_1d(y, warn=True)
+        if y.dtype.kind == "O" and gaps(y).any():
+            raise ValueError("y contains NaN or None; drop the unlabelled samples.")
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+    else:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    if len(y) != n:
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {n} and y has {len(y)}."
+        )
+    return y
+
+
+def task_of(y: Array, *, labels: bool) -> Task:
+    """Describe the task that checked targets pose."""
+    if labels:
+        return Classification(np.unique(y))
+    return Regression(1 if y.ndim == 1 else y.shape[1], flat=y.ndim == 1)
+
+
+def encode(y: Array, task: Task) -> Array:
+    """Give checked targets as class indices or as a (n, n_targets) matrix."""
+    if isinstance(task, Regression):
+        y = y.reshape(len(y), -1)
+        if y.shape[1] != task.n_outputs:
+            raise ValueError(
+                f"y has {y.shape[1]} targets, but the members were trained on "
+                f"{task.n_outputs}."
+            )
+        return y
+    labels, inverse = np.unique(y, return_inverse=True)
+    position = {label: index for index, label in enumerate(task.classes.tolist())}
+    unknown = [label for label in labels.tolist() if label not in position]
+    if unknown:
+        raise ValueError(
+            f"The labels {unknown} are not among the classes {task.classes.tolist()}."
+        )
+    return np.array([position[label] for label in labels.tolist()])[inverse]

@@ -1,0 +1,109 @@
+"""Access to the rows and columns of X, in whatever container it comes."""
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing, check_array
+
+from sk_dive._data.types import Array, Samples
+
+#: The most numbers that one chunk of work holds at a time (32 MB of float64).
+CHUNK_CELLS = 2**22
+
+
+def n_rows(X: Samples) -> int:
+    """Count the samples."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Samples, rows: Array | slice) -> Samples:
+    """Pick samples by position, keeping the container."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X) or is_slice_container(X):
+        return X[rows]
+    return _safe_indexing(X, rows)
+
+
+def take_columns(X: Samples, columns: Array | None) -> Samples:
+    """Pick features by position, keeping the container. None picks all."""
+    return X if columns is None else _safe_indexing(X, columns, axis=1)
+
+
+def chunks(n: int, cells_per_row: int) -> list[slice]:
+    """Cut n rows into slices of bounded memory."""
+    size = max(1, CHUNK_CELLS // max(1, cells_per_row))
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def is_frame(X: Samples) -> bool:
+    """Tell whether X is a pandas or polars data frame."""
+    return hasattr(X, "columns") and hasattr(X, "dtypes")
+
+
+def is_slice_container(X: Samples) -> bool:
+    """Tell whether X is skorch's SliceDataset or SliceDict, without importing torch."""
+    return any(kind.__module__ == "skorch.helper" for kind in type(X).__mro__)
+
+
+def to_float(X: Samples) -> Array:
+    """Give dense X as a float array with NaN for gaps; raise ValueError on text."""
+    if is_frame(X):
+        if all(_is_plain_number(dtype) for dtype in X.dtypes):
+            X = X.to_numpy()
+        else:
+            X = np.column_stack([to_float(column) for column in columns_of(X)])
+    X = np.asarray(X)
+    if X.dtype.kind == "O":
+        X = np.where(gaps(X), np.nan, X)
+    if X.dtype.kind in "OUS":
+        return X.astype(np.float64)
+    return check_array(
+        X,
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
+        ensure_2d=False,
+        allow_nd=True,
+    )
+
+
+def columns_of(X: Samples) -> list[Array]:
+    """Give each column of a frame or a 2-D array as a 1-D array."""
+    if not is_frame(X):
+        return list(np.asarray(X).T)
+    cells = X.iloc if hasattr(X, "iloc") else X
+    return [np.asarray(cells[:, index]) for index in range(X.shape[1])]
+
+
+def gaps(values: Array) -> Array:
+    """Mark None, NaN and pandas' missing values in an object array."""
+    return np.frompyfunc(_is_gap, 1, 1)(values).astype(bool)
+
+
+def numeric_view(X: Samples) -> Samples | None:
+    """Give X as a float array or sparse matrix, or None if it is not all numbers."""
+    if sparse.issparse(X):
+        return X
+    if isinstance(X, list) or is_slice_container(X):
+        return None
+    if is_frame(X):
+        numeric = all(map(_is_plain_number, X.dtypes)) or all(
+            map(holds_numbers, columns_of(X))
+        )
+    else:
+        numeric = holds_numbers(np.asarray(X))
+    return to_float(X) if numeric else None
+
+
+def holds_numbers(values: Array) -> bool:
+    """Tell whether an array holds only numbers and gaps. "1" is text."""
+    if values.dtype.kind != "O":
+        return values.dtype.kind in "biuf"
+    return all(hasattr(v, "__float__") or _is_gap(v) for v in values.flat)
+
+
+def _is_plain_number(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+
+
+def _is_gap(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")

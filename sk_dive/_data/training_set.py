@@ -1,0 +1,137 @@
+"""Training data as a weighted set, in which order and repetition do not matter."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sk_dive._data.checks import check_targets, check_weights, encode, task_of
+from sk_dive._data.rows import chunks, n_rows, numeric_view, take_columns, take_rows
+from sk_dive._data.task import Task
+from sk_dive._data.types import Array, Estimator, Samples
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Samples, encoded targets and positive weights.
+
+    ``source`` gives each sample's first row in the user's X, and ``position`` gives
+    each of the user's rows its sample here, or -1 if its weight was 0. ``metadata``
+    holds the fit parameters that have one value a sample.
+    """
+
+    X: Samples
+    y: Array
+    weight: Array
+    task: Task
+    source: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    position: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def subset(self, rows: Array) -> "TrainingSet":
+        """Keep some samples; the result no longer maps to the user's rows."""
+        return TrainingSet(
+            take_rows(self.X, rows),
+            self.y[rows],
+            self.weight[rows],
+            self.task,
+            metadata={key: take_rows(v, rows) for key, v in self.metadata.items()},
+        )
+
+    def with_columns(self, columns: Array | None) -> "TrainingSet":
+        """Keep some features. None keeps all."""
+        return replace(self, X=take_columns(self.X, columns))
+
+
+def training_set(
+    owner: Estimator,
+    X: Samples,
+    y: Any,
+    sample_weight: Any,
+    *,
+    labels: bool,
+    task: Task | None = None,
+    fit_params: Mapping[str, Any] | None = None,
+) -> TrainingSet:
+    """Check y and the weights, and make the weighted set of checked samples X.
+
+    Rows of weight 0 go, with any class that only they had. If X is numeric and no fit
+    parameter tells rows apart, identical rows merge and the order is made canonical.
+    """
+    n = n_rows(X)
+    y = check_targets(owner, y, n, labels=labels)
+    weight = check_weights(sample_weight, n)
+    kept = np.flatnonzero(weight)
+    task = task or task_of(y[kept], labels=labels)
+    y = encode(y[kept], task)
+    metadata = {k: v for k, v in (fit_params or {}).items() if _is_per_sample(v, n)}
+    numbers = None if metadata else numeric_view(X)
+    if numbers is None:
+        first = inverse = np.arange(len(kept))
+    else:
+        keys = np.column_stack([_row_keys(numbers)[kept], _row_keys(y)])
+        first, inverse = _distinct(keys)
+    source = kept[first]
+    position = np.full(n, -1)
+    position[kept] = inverse
+    return TrainingSet(
+        take_rows(X, source),
+        y[first],
+        np.bincount(inverse, weight[kept]),
+        task,
+        source,
+        position,
+        {key: take_rows(value, source) for key, value in metadata.items()},
+    )
+
+
+def _is_per_sample(value: Any, n: int) -> bool:
+    sized = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+    return sized and n_rows(value) == n
+
+
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """Give the first row of each distinct key, in key order, and each row's rank."""
+    order = np.lexsort(keys.T[::-1])
+    new = np.r_[True, (np.diff(keys[order], axis=0) != 0).any(axis=1)]
+    inverse = np.empty(len(keys), dtype=np.intp)
+    inverse[order] = np.cumsum(new) - 1
+    return order[new], inverse
+
+
+def _row_keys(X: Samples) -> Array:
+    """Hash each row to two 64-bit keys, the same whether X is sparse or dense.
+
+    The first key sees the values as float32, so the order does not depend on the
+    dtype. The second sees every bit, so only identical rows merge.
+    """
+    if sparse.issparse(X):
+        X = X.copy()
+        X.sum_duplicates()
+        sums = np.cumsum(_cell_keys(X.data, X.indices), axis=0)
+        sums = np.vstack([np.zeros((1, 2), dtype=np.uint64), sums])
+        return np.diff(sums[X.indptr], axis=0)
+    X = X.reshape(len(X), -1)
+    columns = np.arange(X.shape[1])
+    parts = chunks(len(X), 8 * X.shape[1])
+    return np.vstack([_cell_keys(X[part], columns).sum(axis=1) for part in parts])
+
+
+def _cell_keys(values: Array, columns: Array) -> Array:
+    with np.errstate(over="ignore"):
+        both = np.stack([values.astype(np.float32), values], axis=-1, dtype=np.float64)
+    both[np.isnan(both)] = np.nan  # NaN has many bit patterns
+    salt = _scramble(columns.astype(np.uint64) + np.uint64(1))[:, None]
+    return _scramble(_scramble(both.view(np.uint64)) + salt) * (both != 0)
+
+
+def _scramble(bits: Array) -> Array:
+    """Apply the SplitMix64 finaliser, a bijection that spreads every bit."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
