@@ -71,6 +71,8 @@ class Trainer(ABC):
 
     #: The positions of these members in the ensemble.
     indices: list[int]
+    #: "stacked" or "separate".
+    engine: str
 
     @abstractmethod
     def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:

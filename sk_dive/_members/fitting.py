@@ -1,0 +1,184 @@
+"""Train one scikit-learn style member on a subset that it was not written for."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from sk_dive._data.rows import chunks, columns_of, is_slice_container, take_rows
+from sk_dive._data.task import Classification, error_unit, member_losses
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Array, Estimator
+from sk_dive._members.kinds import params_named, takes_weights
+from sk_dive._members.pool import answer
+from sk_dive._members.trainer import Lesson, blame
+
+#: Enough samples of a class for scikit-learn's default inner cross-validation.
+_PER_CLASS = 5
+#: A column with more distinct values than this is not a category.
+_MAX_CATEGORIES = 1000
+_BATCH_SIZE = 128
+_EPOCHS = 30
+_MIN_STEPS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that a worker needs to train one member, beside the training set.
+
+    ``params`` maps ``"fit"`` and ``"partial_fit"`` to their routed parameters; a
+    :class:`PerSample` value stands for an entry of the training set's metadata.
+    """
+
+    index: int
+    template: Estimator
+    seed: int
+    columns: Array | None = None
+    params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PerSample:
+    """The name of a fit parameter that is cut to each member's samples."""
+
+    name: str
+
+
+def refit(data: TrainingSet, recipe: Recipe, lesson: Lesson) -> tuple[Estimator, Array]:
+    """Fit a fresh copy on the lesson, and give it with its loss on every sample.
+
+    A model that fails on the subset, or on samples unlike it, gets more samples until
+    it works. Only a failure on the whole training set is the member's own.
+    """
+    data = data.with_columns(recipe.columns)
+    with blame(recipe.index, recipe.template):
+        for rows in _widening(data, lesson.rows, recipe.seed):
+            weight = data.weight.copy()
+            weight[lesson.rows] = lesson.weight
+            try:
+                member = _fit(recipe, data.subset(rows), weight[rows])
+                return member, losses_of(member, data)
+            except (ValueError, IndexError):
+                if len(rows) == len(data):
+                    raise
+    raise AssertionError("the last subset is the whole training set")
+
+
+def continue_fit(
+    data: TrainingSet, recipe: Recipe, member: Estimator, lesson: Lesson, steps: int
+) -> Estimator:
+    """Take ``steps`` mini-batch steps with ``partial_fit``."""
+    data = data.with_columns(recipe.columns)
+    batches = lesson.batches(steps, _batch_size(member, len(data)))
+    with blame(recipe.index, member):
+        for part in chunks(steps, batches.shape[1] * 256):
+            own = data.subset(batches[part].ravel())
+            params = _params(recipe, "partial_fit", own)
+            if isinstance(data.task, Classification):
+                params["classes"] = data.task.classes
+            member.partial_fit(own.X, data.task.decode(own.y), **params)
+    return member
+
+
+def steps_alone(member: Estimator, n: int) -> int:
+    """Give the steps of a whole fit by ``partial_fit``.
+
+    ``max_iter`` is only a ceiling for these models, which alone stop when they
+    converge, so it is followed only where it asks for less than the usual.
+    """
+    per_epoch = math.ceil(n / _batch_size(member, n))
+    usual = max(_EPOCHS * per_epoch, _MIN_STEPS)
+    if hasattr(member, "batch_size"):  # a net learns far more slowly than a line
+        usual = math.inf  # type: ignore[assignment]
+    return min(usual, (getattr(member, "max_iter", None) or _EPOCHS) * per_epoch)
+
+
+def losses_of(member: Estimator, data: TrainingSet) -> Array:
+    """Give one member's loss on every training sample."""
+    unit = error_unit(data.y) if data.y.ndim == 2 else None
+    losses = np.empty(len(data), dtype=np.float32)
+    for part in chunks(len(data), data.task.n_outputs):
+        outputs = answer(member, take_rows(data.X, part), data.task)
+        losses[part] = member_losses(outputs[:, None], data.y[part], unit)[:, 0]
+    return losses
+
+
+def stand_in(data: TrainingSet, weight: Array) -> Estimator:
+    """Fit the constant predictor that takes a member's place."""
+    dummy = DummyClassifier() if data.y.ndim == 1 else DummyRegressor()
+    return dummy.fit(np.zeros((len(data), 1)), data.task.decode(data.y), weight)
+
+
+def _batch_size(member: Estimator, n: int) -> int:
+    size = getattr(member, "batch_size", _BATCH_SIZE)
+    return min(n, size if isinstance(size, int) else 200)  # the MLPs' "auto"
+
+
+def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
+    if own.y.ndim == 1 and own.y.min() == own.y.max():
+        return stand_in(own, weight)
+    member = clone(recipe.template)
+    params = {}
+    if (weight != 1).any():
+        if takes_weights(member):
+            params["sample_weight"] = weight
+        else:
+            own = own.subset(np.repeat(np.arange(len(own)), weight.astype(np.intp)))
+    y = own.task.decode(own.y)
+    if isinstance(own.task, Classification):
+        absent = set(own.task.classes.tolist()) - set(y.tolist())
+        for name, by_class in params_named(member, "class_weight").items():
+            if isinstance(by_class, dict):
+                kept = {k: v for k, v in by_class.items() if k not in absent}
+                member.set_params(**{name: kept})
+    with warnings.catch_warnings():
+        # A small subset of many classes looks like a regression target.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        member.fit(own.X, y, **params, **_params(recipe, "fit", own))
+    return member
+
+
+def _params(recipe: Recipe, method: str, own: TrainingSet) -> dict[str, Any]:
+    return {
+        key: own.metadata[value.name] if isinstance(value, PerSample) else value
+        for key, value in recipe.params.get(method, {}).items()
+    }
+
+
+def _widening(data: TrainingSet, rows: Array, seed: int) -> Iterator[Array]:
+    """Yield the rows, then with every class and category, then doubled up to all."""
+    yield rows
+    order = np.random.default_rng(seed).permutation(len(data))
+    wider = np.union1d(rows, _one_of_everything(data, order))
+    size = max(len(wider), _PER_CLASS)
+    while True:
+        if len(wider) > len(rows):
+            rows = wider
+            yield rows
+        if len(rows) == len(data):
+            return
+        wider = np.union1d(rows, order[:size])
+        size *= 2
+
+
+def _one_of_everything(data: TrainingSet, order: Array) -> Array:
+    """Pick a few samples of each class, and one of each value of each category."""
+    picked = [order[:1]]
+    if isinstance(data.task, Classification):
+        y = data.y[order]
+        picked += [order[y == label][:_PER_CLASS] for label in np.unique(y)]
+    X = data.X
+    table = len(getattr(X, "shape", ())) == 2
+    if table and not (sparse.issparse(X) or is_slice_container(X)):
+        for column in columns_of(X):
+            values = column.astype(str) if column.dtype.kind == "O" else column
+            first = np.unique(values[order], return_index=True)[1]
+            if len(first) <= min(_MAX_CATEGORIES, len(data) // 2):
+                picked.append(order[first])
+    return np.concatenate(picked)

@@ -1,0 +1,87 @@
+"""What kind of member an estimator is, and what that kind can take."""
+
+from collections.abc import Sequence
+from inspect import signature
+from typing import Any
+
+from sklearn import get_config
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from sk_dive._data.checks import Needs
+from sk_dive._data.types import Estimator
+
+
+def is_frozen(member: Estimator) -> bool:
+    """Tell whether a member must never be trained or seeded."""
+    return isinstance(member, FrozenEstimator)
+
+
+def is_net(member: Estimator) -> bool:
+    """Tell whether a member is a skorch net, without importing torch."""
+    return any(kind.__module__ == "skorch.net" for kind in type(member).__mro__)
+
+
+def is_incremental(member: Estimator) -> bool:
+    """Tell whether ``partial_fit``, again and again on subsets, trains it well."""
+    if is_net(member):
+        return True
+    if is_frozen(member) or not hasattr(member, "partial_fit"):
+        return False
+    # Naive Bayes only counts: it would count a row at each visit, and forget none.
+    if any(hasattr(part, "predict_joint_log_proba") for part in parts_of(member)):
+        return False
+    return not (
+        any(params_named(member, "early_stopping").values())
+        or any(params_named(member, "warm_start").values())
+        or "balanced" in params_named(member, "class_weight").values()
+    )
+
+
+def parts_of(member: Estimator) -> list[Estimator]:
+    """List a member and every estimator nested in it."""
+    nested = member.get_params(deep=True).values()
+    return [member, *(part for part in nested if hasattr(part, "fit"))]
+
+
+def params_named(member: Estimator, name: str) -> dict[str, Any]:
+    """Find a parameter at any depth, as ``set_params`` would spell it."""
+    params = member.get_params(deep=True)
+    return {key: params[key] for key in params if key.rpartition("__")[2] == name}
+
+
+def takes_weights(member: Estimator, method: str = "fit") -> bool:
+    """Tell whether ``method`` accepts ``sample_weight``."""
+    if "sample_weight" in signature(getattr(member, method)).parameters:
+        return True
+    return get_config()["enable_metadata_routing"] and bool(
+        get_routing_for_object(member).consumes(method, ["sample_weight"])
+    )
+
+
+def needs_of(members: Sequence[Estimator]) -> Needs:
+    """Collect what the members will surely refuse, so that it is refused at once.
+
+    Only the tags of scikit-learn's plain estimators are trusted. A pipeline that
+    imputes, or another library's model, often takes more than its tags say.
+    """
+    numbers = finite = dense = False
+    for member in {type(member): member for member in members}.values():
+        if is_net(member):
+            numbers = finite = True
+        elif _is_plain(member):
+            tags = get_tags(member).input_tags
+            numbers = True
+            finite |= not tags.allow_nan
+            dense |= not tags.sparse
+    return Needs(numbers, finite, dense)
+
+
+def _is_plain(member: Estimator) -> bool:
+    return (
+        type(member).__module__.startswith("sklearn.")
+        and not get_tags(member).no_validation
+        and not hasattr(member, "categorical_features")
+        and len(parts_of(member)) == 1
+    )

@@ -1,0 +1,96 @@
+"""Ask fitted members of any kind for their answers, in one aligned array."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from sk_dive._data.checks import encode
+from sk_dive._data.rows import n_rows, take_columns, take_rows
+from sk_dive._data.task import Classification, Task
+from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._members.kinds import is_frozen, is_net, params_named
+from sk_dive._members.trainer import blame
+
+
+def member_outputs(
+    members: Sequence[Estimator],
+    X: Samples,
+    task: Task,
+    asked: Array | None = None,
+    features: Sequence[Array] | None = None,
+) -> Array:
+    """Give the members' answers as (n_samples, n_members, n_outputs).
+
+    Only the pairs in the (n_samples, n_members) mask ``asked`` are run, and the rest
+    are 0. ``features`` holds each member's columns of X, if they differ.
+    """
+    n = n_rows(X)
+    asked = np.ones((n, len(members)), dtype=bool) if asked is None else asked
+    outputs = np.zeros((n, len(members), task.n_outputs))
+    columns: Sequence[Array | None] = features or [None] * len(members)
+    nets = [index for index, member in enumerate(members) if is_net(member)]
+    if nets:
+        from sk_dive._members.skorch import net_outputs
+
+        for group in [[index] for index in nets] if features else [nets]:
+            own = take_columns(X, columns[group[0]])
+            chosen = [members[index] for index in group]
+            outputs[:, group] = net_outputs(chosen, group, own, task, asked[:, group])
+    for index, member in enumerate(members):
+        rows = np.flatnonzero(asked[:, index])
+        if len(rows) and index not in nets:
+            own = take_columns(
+                X if len(rows) == n else take_rows(X, rows), columns[index]
+            )
+            with blame(index, member):
+                outputs[rows, index] = answer(member, own, task)
+    return outputs
+
+
+def answer(member: Estimator, X: Samples, task: Task) -> Array:
+    """Give one member's checked answer as (n_samples, n_outputs). Not for nets."""
+    if isinstance(task, Classification):
+        outputs = _probabilities(member, X, task)
+    else:
+        outputs = np.asarray(member.predict(X), dtype=np.float64)
+        outputs = outputs.reshape(n_rows(X), task.n_outputs)
+    if not np.isfinite(outputs).all():
+        raise ValueError(
+            "its answers contain NaN or infinity; if it diverged, scale X or lower its "
+            "learning rate"
+        )
+    return outputs
+
+
+def _probabilities(member: Estimator, X: Samples, task: Classification) -> Array:
+    """Give a column to every class of the task, whichever ones the member knows."""
+    aligned = np.zeros((n_rows(X), task.n_outputs))
+    if hasattr(member, "predict_proba"):
+        proba = np.asarray(member.predict_proba(X), dtype=np.float64)
+        total = proba.sum(axis=1, keepdims=True)
+        if (proba < 0).any() or (total <= 0).any():
+            raise ValueError(
+                "its predict_proba gave negative or all-zero probabilities; if it is a "
+                "net that outputs logits, pass criterion=torch.nn.CrossEntropyLoss"
+            )
+        proba = proba / total
+    elif _has_class_scores(member):
+        scores = np.asarray(member.decision_function(X), dtype=np.float64)
+        if scores.ndim == 1:
+            proba = expit(np.column_stack([-scores, scores]))
+        else:
+            proba = softmax(scores, axis=1)
+    else:
+        aligned[np.arange(len(aligned)), encode(np.ravel(member.predict(X)), task)] = 1
+        return aligned
+    aligned[:, encode(np.asarray(member.classes_), task)] = proba
+    return aligned
+
+
+def _has_class_scores(member: Estimator) -> bool:
+    """Tell whether ``decision_function`` has a column a class, and not one a pair."""
+    model = member.estimator if is_frozen(member) else member
+    return hasattr(member, "decision_function") and (
+        "ovo" not in params_named(model, "decision_function_shape").values()
+    )

@@ -1,0 +1,136 @@
+"""Drive members that are not nets: by refitting, by ``partial_fit``, or not at all."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sk_dive._data.rows import take_columns, take_rows
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Array, Estimator
+from sk_dive._members.fitting import (
+    Recipe,
+    continue_fit,
+    losses_of,
+    refit,
+    steps_alone,
+)
+from sk_dive._members.kinds import is_frozen, is_incremental, takes_weights
+from sk_dive._members.pool import answer
+from sk_dive._members.trainer import Budget, Lesson, Span, Trainer, blame
+from sk_dive._members.workers import Workers
+
+#: Below this many samples and seconds a member, workers cost more than they save.
+_SMALL_DATA, _QUICK = 2000, 0.02
+
+
+class SklearnTrainer(Trainer):
+    """Trains members through their own methods, in parallel where that pays."""
+
+    engine = "separate"
+
+    def __init__(
+        self,
+        recipes: Sequence[Recipe],
+        members: Sequence[Estimator],
+        data: TrainingSet,
+        budget: Budget,
+        workers: Workers,
+    ) -> None:
+        self.indices = [recipe.index for recipe in recipes]
+        self._recipes = recipes
+        self._members = list(members)
+        self._data = data
+        self._workers = workers
+        self._totals = [
+            budget.total(steps_alone(recipe.template, len(data)))
+            if is_incremental(recipe.template)
+            else None
+            for recipe in recipes
+        ]
+        self._lessons: list[Lesson | None] = [None] * len(recipes)
+        self._worth_it: bool | None = True if len(data) > _SMALL_DATA else None
+        #: Each member's losses on the training set, where training measured them.
+        self.known_losses: dict[int, Array] = {}
+        for recipe, total in zip(recipes, self._totals, strict=True):
+            if total is None and not is_frozen(recipe.template):
+                _check_weights(recipe, data)
+
+    def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:
+        tasks: dict[int, tuple[Any, ...]] = {}
+        most = 0
+        for slot, lesson in enumerate(lessons):
+            recipe, total = self._recipes[slot], self._totals[slot]
+            if lesson is None or is_frozen(recipe.template):
+                continue
+            if total is None:
+                if not _same(lesson, self._lessons[slot]):
+                    tasks[slot] = recipe, None, lesson, 0
+            elif steps := len(span.steps(total)):
+                tasks[slot] = recipe, self._members[slot], lesson, steps
+                most = max(most, steps)
+        results = self._run(list(tasks.values()))
+        for slot, (member, losses) in zip(tasks, results, strict=True):
+            self._members[slot] = member
+            self._lessons[slot] = lessons[slot]
+            self.known_losses[self.indices[slot]] = losses
+        return most
+
+    def _run(self, tasks: list[tuple[Any, ...]]) -> list[Any]:
+        done = []
+        if tasks and self._worth_it is None and not self._workers.on_cluster:
+            start = time.perf_counter()
+            done = [_train(self._data, *tasks[0])]
+            self._worth_it = time.perf_counter() - start > _QUICK
+        rest = tasks[len(done) :]
+        return done + self._workers.map(_train, rest, worth_it=bool(self._worth_it))
+
+    def outputs(self, rows: Array, asked: Array | None = None) -> Array:
+        task = self._data.task
+        outputs = np.zeros((len(rows), len(self._members), task.n_outputs))
+        for slot, (recipe, member) in enumerate(
+            zip(self._recipes, self._members, strict=True)
+        ):
+            own = np.arange(len(rows)) if asked is None else asked[:, slot].nonzero()[0]
+            if len(own):
+                X = take_columns(take_rows(self._data.X, rows[own]), recipe.columns)
+                with blame(recipe.index, member):
+                    outputs[own, slot] = answer(member, X, task)
+        return outputs
+
+    def export(self) -> list[Estimator]:
+        return list(self._members)
+
+
+def _train(
+    data: TrainingSet,
+    recipe: Recipe,
+    member: Estimator | None,
+    lesson: Lesson,
+    steps: int,
+) -> tuple[Estimator, Array]:
+    if member is None:
+        return refit(data, recipe, lesson)
+    member = continue_fit(data, recipe, member, lesson, steps)
+    with blame(recipe.index, member):
+        return member, losses_of(member, data.with_columns(recipe.columns))
+
+
+def _same(lesson: Lesson, last: Lesson | None) -> bool:
+    return (
+        last is not None
+        and np.array_equal(lesson.rows, last.rows)
+        and np.array_equal(lesson.weight, last.weight)
+    )
+
+
+def _check_weights(recipe: Recipe, data: TrainingSet) -> None:
+    fractional = data.weight[data.weight % 1 != 0]
+    if len(fractional) and not takes_weights(recipe.template):
+        raise ValueError(
+            f"member {recipe.index} ({type(recipe.template).__name__}) takes no "
+            f"sample_weight, and a weight of {fractional[0]} cannot be given to it as "
+            "repeated samples; pass whole-number weights, or a member that takes "
+            "them (a Pipeline does once its steps request them by metadata routing)."
+        )

@@ -1,0 +1,78 @@
+"""The ``estimator`` parameter: one estimator, a list, or named pairs."""
+
+from typing import Any
+
+from sklearn.base import clone, is_classifier, is_regressor
+
+from sk_dive._data.params import derive_seed
+from sk_dive._data.types import Estimator
+from sk_dive._members.kinds import is_frozen, is_net, params_named
+
+
+def named_estimators(spec: Any) -> dict[str, Estimator]:
+    """Give the ``(name, estimator)`` pairs of a list; anything else has none."""
+    entries = spec if isinstance(spec, list | tuple) else []
+    return {entry[0]: entry[1] for entry in entries if _is_pair(entry)}
+
+
+def listed_estimators(spec: Any) -> list[Estimator]:
+    """Give the estimators that the user wrote down, without their names."""
+    if not isinstance(spec, list | tuple):
+        return [] if spec is None else [spec]
+    return [entry[1] if _is_pair(entry) else entry for entry in spec]
+
+
+def templates(
+    spec: Any, n_members: int, *, labels: bool, name: str = "estimator"
+) -> list[Estimator]:
+    """Check the parameter, and cycle it up to one unfitted template a member."""
+    if spec is None:
+        from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
+
+        spec = DefaultNetClassifier() if labels else DefaultNetRegressor()
+    listed = listed_estimators(spec)
+    kind = "classifier" if labels else "regressor"
+    if not listed:
+        raise ValueError(f"{name}={spec!r} is empty; pass at least one {kind}.")
+    if len(listed) > n_members:
+        raise ValueError(
+            f"{name} lists {len(listed)} models but n_estimators={n_members}; raise "
+            f"n_estimators to {len(listed)}, or shorten the list."
+        )
+    for model in listed:
+        if not _suits(model, labels):
+            raise ValueError(
+                f"{name}={model!r} is not valid; pass an instance of a scikit-learn "
+                f"compatible {kind}, or a list of them."
+            )
+    if any(map(is_net, listed)):
+        from sk_dive._members.skorch import check_net
+
+        for net in filter(is_net, listed):
+            check_net(net)
+    return [listed[index % len(listed)] for index in range(n_members)]
+
+
+def seeded(template: Estimator, seed: int) -> Estimator:
+    """Clone an estimator, and give every ``random_state`` in it its own seed."""
+    member = clone(template)
+    if not is_frozen(member):
+        names = sorted(params_named(member, "random_state"))
+        member.set_params(**{n: derive_seed(seed, i) for i, n in enumerate(names)})
+    return member
+
+
+def _is_pair(entry: Any) -> bool:
+    return (
+        isinstance(entry, tuple | list)
+        and len(entry) == 2
+        and isinstance(entry[0], str)
+    )
+
+
+def _suits(model: Any, labels: bool) -> bool:
+    methods = "fit", "predict", "get_params"
+    if isinstance(model, type) or not all(hasattr(model, name) for name in methods):
+        return False
+    other_kind = is_regressor if labels else is_classifier
+    return not (hasattr(model, "__sklearn_tags__") and other_kind(model))

@@ -1,0 +1,219 @@
+"""All the members of one fit, whatever their kinds, trained and measured as one."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sk_dive._data.params import derive_seed
+from sk_dive._data.rows import chunks
+from sk_dive._data.task import MAX_LOSS, error_unit, member_losses
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Array, Estimator
+from sk_dive._members.fitting import Recipe, stand_in
+from sk_dive._members.kinds import is_frozen, is_incremental, is_net
+from sk_dive._members.sklearn_trainer import SklearnTrainer
+from sk_dive._members.spec import seeded
+from sk_dive._members.trainer import Budget, Lesson, Span, Trainer
+from sk_dive._members.workers import Workers
+
+_WHOLE_FIT = Span()
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """How members are run. ``features`` and ``params`` have one entry a member."""
+
+    budget: Budget = Budget()  # noqa: RUF009
+    engine: str = "auto"
+    n_jobs: int | None = None
+    reset_weights: bool | None = None
+    devices: Sequence[Any] | None = None
+    features: Sequence[Array] | None = None
+    params: Sequence[Mapping[str, Mapping[str, Any]]] | None = None
+
+
+class Team:
+    """The members of one fit. Use it as a context, which owns the workers.
+
+    Parameters
+    ----------
+    templates : list of estimators
+        One a member, as :func:`sk_dive._members.spec.templates` gives them.
+    data : TrainingSet
+    seed : int
+        Gives each member its own start.
+    setup : Setup
+    fitted : list of estimators or None, optional
+        Members to go on from, which are copied. None in the list starts afresh.
+
+    Attributes
+    ----------
+    trained : ndarray of shape (n_members,)
+        Whether each member can answer yet.
+    incremental : bool
+        Whether any member learns step by step, and so gains from more cycles.
+    engine : {"stacked", "separate", "mixed"}
+    """
+
+    def __init__(
+        self,
+        templates: Sequence[Estimator],
+        data: TrainingSet,
+        seed: int,
+        setup: Setup = Setup(),
+        fitted: Sequence[Estimator | None] | None = None,
+    ) -> None:
+        m = len(templates)
+        self.data = data
+        self._templates = templates
+        self._setup = setup
+        self._seeds = [derive_seed(seed, index) for index in range(m)]
+        self._start = [
+            member if is_frozen(member) else copy.deepcopy(member)
+            for member in fitted or [None] * m
+        ]
+        self._workers = Workers(data, setup.n_jobs)
+        self.trained = np.array(
+            [is_frozen(templates[i]) or self._start[i] is not None for i in range(m)]
+        )
+        self.incremental = any(map(is_incremental, templates))
+        self._losses = np.full((len(data), m), MAX_LOSS, dtype=np.float32)
+        self._stale = self.trained.copy()
+        nets = [i for i in range(m) if is_net(templates[i])]
+        self._others = self._sklearn_trainer([i for i in range(m) if i not in nets])
+        self._trainers: list[Trainer] = self._net_trainers(nets) if nets else []
+        if self._others.indices:
+            self._trainers.append(self._others)
+        engines = {trainer.engine for trainer in self._trainers}
+        self.engine = engines.pop() if len(engines) == 1 else "mixed"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._workers.__exit__(*error)
+
+    def __len__(self) -> int:
+        return len(self._templates)
+
+    def train(self, lessons: Sequence[Lesson | None], span: Span = _WHOLE_FIT) -> int:
+        """Give each member its lesson, and return the most steps that one took."""
+        most = 0
+        for trainer in self._trainers:
+            own = [lessons[index] for index in trainer.indices]
+            steps = trainer.train(own, span)
+            most = max(most, steps)
+            if trainer is not self._others and steps:
+                moved = [i for i in trainer.indices if lessons[i] is not None]
+                self.trained[moved] = self._stale[moved] = True
+        while self._others.known_losses:
+            index, self._losses[:, index] = self._others.known_losses.popitem()
+            self.trained[index], self._stale[index] = True, False
+        return most
+
+    def losses(self) -> Array:
+        """Give the (n_samples, n_members) losses, measuring only what has changed.
+
+        A net answers from its random start. Any other member that has not trained
+        yet has the greatest loss everywhere.
+        """
+        y = self.data.y
+        unit = error_unit(y) if y.ndim == 2 else None
+        fresh_nets = ~self.trained & [is_net(member) for member in self._templates]
+        stale = self._stale | fresh_nets
+        if stale.any():
+            for part in chunks(len(y), len(self) * self.data.task.n_outputs):
+                rows = np.arange(part.start, part.stop)
+                losses = member_losses(self.outputs(rows, stale), y[part], unit)
+                self._losses[part, stale] = losses[:, stale]
+        self._stale[:] = False
+        return self._losses.copy()
+
+    def outputs(self, rows: Array, members: Array | None = None) -> Array:
+        """Answer for training rows, as (len(rows), n_members, n_outputs).
+
+        Only the members in the mask ``members`` answer: by default, the trained ones.
+        """
+        members = self.trained if members is None else members
+        outputs = np.zeros((len(rows), len(self), self.data.task.n_outputs))
+        for trainer in self._trainers:
+            own = members[trainer.indices]
+            if own.any():
+                asked = None if own.all() else np.tile(own, (len(rows), 1))
+                outputs[:, trainer.indices] = trainer.outputs(rows, asked)
+        return outputs
+
+    def members(self) -> list[Estimator]:
+        """Give the members as they are now, trained or not."""
+        members = {
+            index: member
+            for trainer in self._trainers
+            for index, member in zip(trainer.indices, trainer.export(), strict=True)
+        }
+        return [members[index] for index in range(len(self))]
+
+    def export(self) -> list[Estimator]:
+        """Give the fitted members, with a constant for any that never trained."""
+        return [
+            member if trained else stand_in(self.data, self.data.weight)
+            for member, trained in zip(self.members(), self.trained, strict=True)
+        ]
+
+    def _sklearn_trainer(self, indices: list[int]) -> SklearnTrainer:
+        setup = self._setup
+        if indices and setup.engine == "stacked":
+            name = type(self._templates[indices[0]]).__name__
+            raise ValueError(
+                f"engine='stacked' needs skorch nets, but member {indices[0]} is a "
+                f"{name}; pass engine='auto'."
+            )
+        recipes = [
+            Recipe(
+                index,
+                seeded(self._templates[index], self._seeds[index]),
+                self._seeds[index],
+                setup.features[index] if setup.features else None,
+                setup.params[index] if setup.params else {},
+            )
+            for index in indices
+        ]
+        members = [
+            recipe.template if self._start[i] is None else self._start[i]
+            for i, recipe in zip(indices, recipes, strict=True)
+        ]
+        return SklearnTrainer(recipes, members, self.data, setup.budget, self._workers)
+
+    def _net_trainers(self, indices: list[int]) -> list[Trainer]:
+        from sk_dive._members.skorch import net_trainers, start_nets
+
+        setup = self._setup
+        if setup.params and any(any(setup.params[i].values()) for i in indices):
+            raise ValueError(
+                "Fit parameters cannot be routed to skorch nets; put what the module "
+                "needs into X with skorch.helper.SliceDict."
+            )
+        trainers: list[Trainer] = []
+        for group in [[index] for index in indices] if setup.features else [indices]:
+            data, workers = self.data, self._workers
+            if setup.features:
+                data = data.with_columns(setup.features[group[0]])
+                workers = Workers(data, 1)
+            new = [index for index in group if self._start[index] is None]
+            nets = {index: self._start[index] for index in group}
+            if new:
+                started = start_nets(
+                    [self._templates[index] for index in new],
+                    new,
+                    [self._seeds[index] for index in new],
+                    data,
+                    reset_weights=setup.reset_weights,
+                    devices=setup.devices,
+                )
+                nets.update(zip(new, started, strict=True))
+            trainers += net_trainers(
+                list(nets.values()), group, data, setup.budget, workers, setup.engine
+            )
+        return trainers
