@@ -1,0 +1,77 @@
+"""Learn from the targets which directions matter to a sample's neighbours."""
+
+import numpy as np
+
+from sk_dive._data.types import Array
+
+STEPS = 80
+BATCH = 512
+LR_SCALE = 0.05
+LR_MIX = 0.02
+PEN_MIX = 0.2
+PEN_SCALE = 1.0
+
+
+def learn_metric(Z: Array, y: Array, weight: Array, seed: int) -> Array:
+    """Give a (d, d) map under which near samples have like targets.
+
+    This is neighbourhood components analysis on mini-batches, so its cost does not
+    grow with the samples, as that of scikit-learn's (n × n) does. The map is a scale
+    for each feature followed by a mixing of features. Both are drawn towards the
+    identity, the harder the fewer the samples, so that a small table is not memorised.
+
+    Parameters
+    ----------
+    Z : ndarray of shape (n_samples, d)
+        Standardised features.
+    y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        Class indices, or numbers.
+    weight : ndarray of shape (n_samples,)
+    seed : int
+    """
+    n, d = Z.shape
+    rng = np.random.default_rng(seed)
+    Z = Z.astype(np.float32)
+    if y.ndim == 2:
+        y = (y - y.mean(axis=0)) / np.where(y.std(axis=0) > 0, y.std(axis=0), 1)
+    start = np.float32(np.sqrt(8 / max(Z.var(axis=0).sum(), 1)))
+    identity = np.eye(d, dtype=np.float32)
+    log_scale, mix = np.zeros(d, dtype=np.float32), np.zeros_like(identity)
+    moments = np.zeros((2, d + 1, d), dtype=np.float32)
+    rate = np.full((d + 1, 1), LR_MIX / np.sqrt(max(d / 16, 1)), dtype=np.float32)
+    rate[0] = LR_SCALE
+    for step in range(1, STEPS + 1):
+        rows = rng.choice(n, min(n, BATCH), replace=False)
+        scaled = Z[rows] * (start * np.exp(log_scale))
+        pull = _gradient(scaled @ (identity + mix), y[rows], weight[rows])
+        to_scale = (scaled * (pull @ (identity + mix).T)).sum(axis=0)
+        to_scale += PEN_SCALE / n * (log_scale - log_scale.mean())
+        gradient = np.vstack([to_scale, scaled.T @ pull + PEN_MIX * d / n * mix])
+        moments[0] += 0.1 * (gradient - moments[0])
+        moments[1] += 0.01 * (gradient**2 - moments[1])
+        size = np.sqrt(moments[1] / (1 - 0.99**step)) + 1e-5
+        move = rate * min(1, 3 * (1 - step / STEPS)) * moments[0] / size
+        log_scale -= move[0]
+        mix -= move[1:]
+    return np.exp(log_scale)[:, None].astype(np.float64) * (identity + mix)
+
+
+def _gradient(Z: Array, y: Array, weight: Array) -> Array:
+    """Differentiate the loss of predicting each target from its soft neighbours."""
+    closeness = 2 * Z @ Z.T - (Z**2).sum(axis=1)
+    np.fill_diagonal(closeness, -np.inf)
+    closeness -= closeness.max(axis=1, keepdims=True)
+    share = (weight / weight.sum()).astype(np.float32)
+    near = np.exp(np.maximum(closeness, -30)) * (share / share.max() + 1e-6)
+    near /= near.sum(axis=1, keepdims=True)
+    if y.ndim == 1:
+        alike = near * (y[:, None] == y)
+        right = alike.sum(axis=1, keepdims=True)
+        pairs = (alike - near * right) / (right + 0.05)
+    else:
+        guess = near @ y
+        miss = guess - y
+        miss /= (miss**2).sum(axis=1).mean() + 1e-6
+        pairs = near * ((miss * guess).sum(axis=1, keepdims=True) - miss @ y.T)
+    pairs = (pairs * share[:, None]).astype(np.float32)
+    return 2 * (pairs.sum(axis=0)[:, None] * Z - pairs @ Z - pairs.T @ Z)
