@@ -1,0 +1,173 @@
+"""The DivE² schedule: assign samples by the members' losses, train, and repeat."""
+
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from sk_dive._data.params import derive_seed
+from sk_dive._data.task import MAX_LOSS
+from sk_dive._data.types import Array
+from sk_dive._ensemble.schedule import Clock, Record, Schedule
+from sk_dive._geometry.neighbors import NeighborIndex, similarity_graph
+from sk_dive._members.team import Team
+from sk_dive._members.trainer import Span
+from sk_dive.assignment import assign, objective
+
+#: A reward is this minus a loss, so every pair is worth something.
+_BETA = MAX_LOSS + 0.1
+#: Losses are smoothed over this many neighbours when the kernel is dense.
+_DENSE_SMOOTHING_NEIGHBORS = 16
+_TIES, _BACKGROUND = 2**20, 2**20 + 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A curriculum's settings. Pairs hold the first and the last stage's value."""
+
+    estimators_per_sample: tuple[int, int]
+    capacity: tuple[float, float]
+    intra: float
+    inter: float
+    decay: float
+    smoothing: float
+    background: float
+    n_neighbors: int | None
+
+    def at(self, stage: int, n_stages: int, n: int, m: int) -> Record:
+        """Give a stage's k, p and diversity weights, for n samples and m members."""
+        progress = stage / (n_stages - 1) if n_stages > 1 else 1
+        k = np.interp(progress, [0, 1], np.minimum(self.estimators_per_sample, m))
+        p = np.interp(progress, [0, 1], self.capacity) * n / m
+        fade = (1 - self.decay) ** stage
+        return {
+            "k": int(k + 0.5),
+            "p": max(1, math.ceil(min(p, n) - 1e-9)),
+            "intra": self.intra * fade,
+            "inter": self.inter * fade,
+        }
+
+
+class Curriculum(Schedule):
+    """Hands each member the samples that it is good at, under the plan's limits.
+
+    ``first`` is (n_samples, n_members): what members train on before any loss is
+    measured. With None they start as they are.
+    """
+
+    def __init__(
+        self, plan: Plan, first: Array | None, Z: Array, clock: Clock, seed: int
+    ) -> None:
+        super().__init__(np.empty((0, 0)), clock, seed)
+        self.plan = plan
+        self.first = first
+        self.Z = Z
+        self.held = np.empty((0, 0), dtype=bool)
+
+    @property
+    def assignment(self) -> Array:
+        return self.held
+
+    def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
+        limits = self.plan.at(stage, self.clock.n_stages, len(self.Z), len(team))
+        records = []
+        for cycle in range(self.clock.cycles_per_stage):
+            span, opening = self.clock.span(stage, cycle), {}
+            if stage == cycle == 0 and self.first is not None:
+                middle = span.stop / 2
+                opening = self.teach(team, self.first, hidden, Span(span.start, middle))
+                span = Span(middle, span.stop)
+            record = {"stage": stage, **limits}
+            record |= self._reassign(team, limits, hidden, compete=cycle > 0)
+            record |= self.teach(team, self.weights, hidden, span)
+            record["steps"] += opening.get("steps", 0)
+            record["train_time"] += opening.get("train_time", 0)
+            records.append(record)
+            if not (record["accepted"] or team.incremental):
+                break  # no member has changed, so the next proposal would not either
+        return records
+
+    def _reassign(
+        self, team: Team, limits: Record, hidden: Array, *, compete: bool
+    ) -> Record:
+        """Propose an assignment. If it must ``compete``, keep it only if it is better.
+
+        A stage's first proposal does not, as the last one may break the new limits.
+        """
+        start = time.perf_counter()
+        losses = team.losses()
+        reward = _BETA - self._smoothed(losses, team.data.weight * ~hidden)
+        terms = self._diversity_terms(limits, len(team))
+        measured = time.perf_counter()
+        ties = derive_seed(self.seed, _TIES)
+        proposal = assign(reward, limits["k"], limits["p"], random_state=ties, **terms)
+        value = objective(proposal, reward, **terms)
+        current = objective(self.held, reward, **terms) if compete else -math.inf
+        if value > current:
+            self.held = proposal
+            self.weights = self._with_background(proposal) * team.data.weight[:, None]
+        return {
+            "objective": max(value, current),
+            "accepted": bool(value > current),
+            "assigned_loss": float(losses[self.held].mean()),
+            "loss_time": measured - start,
+            "assign_time": time.perf_counter() - measured,
+        }
+
+    def _smoothed(self, losses: Array, weight: Array) -> Array:
+        """Blend each sample's losses with its neighbours' weighted mean.
+
+        A hidden sample has weight 0 here, and is known only by its neighbours.
+        """
+        smoothing = np.where(weight > 0, self.plan.smoothing, 1.0)[:, None]
+        if not smoothing.any():
+            return losses.astype(np.float64)
+        total = (self._neighbors @ weight)[:, None]
+        own = np.where(weight[:, None] > 0, losses, MAX_LOSS).astype(np.float64)
+        nearby = self._neighbors @ (losses * weight[:, None])
+        nearby = np.divide(nearby, total, out=own.copy(), where=total > 0)
+        return own + smoothing * (nearby - own)
+
+    def _diversity_terms(self, limits: Record, m: int) -> Record:
+        """Scale the two weights so that 1 is worth about one unit of loss a pair.
+
+        A sample in untouched ground covers the kernel's mass around it, once for its
+        member and once in each of that member's m - 1 pairs.
+        """
+        if not (limits["intra"] or limits["inter"]):
+            return {}
+        similarity, mass = self._similarity
+        return {
+            "similarity": similarity,
+            "intra": limits["intra"] / mass,
+            "inter": limits["inter"] / (mass * max(m - 1, 1)),
+        }
+
+    def _with_background(self, held: Array) -> Array:
+        """Add to each member the same random share of all samples in every cycle."""
+        if not self.plan.background:
+            return held
+        rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
+        return held | (rng.random(held.shape, dtype=np.float32) < self.plan.background)
+
+    @cached_property
+    def _graph(self) -> tuple[Array, Array]:
+        n_neighbors = self.plan.n_neighbors or _DENSE_SMOOTHING_NEIGHBORS
+        return NeighborIndex(self.Z, self.seed).graph(n_neighbors)
+
+    @cached_property
+    def _neighbors(self) -> sparse.csr_array:
+        """The (n, n) indicator of each sample's neighbours, itself left out."""
+        others = self._graph[1][:, 1:]
+        n, width = others.shape
+        parts = np.ones(others.size), others.ravel(), np.arange(n + 1) * width
+        return sparse.csr_array(parts, shape=(n, n))
+
+    @cached_property
+    def _similarity(self) -> tuple[sparse.csr_array, float]:
+        graph = None if self.plan.n_neighbors is None else self._graph
+        similarity = similarity_graph(self.Z, graph, self.seed)
+        return similarity, float(similarity.sum()) / len(self.Z)

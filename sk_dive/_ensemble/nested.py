@@ -1,0 +1,155 @@
+"""How parameters, tags and metadata reach the estimators inside an ensemble."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Estimator
+from sk_dive._members.fitting import PerSample
+from sk_dive._members.kinds import is_frozen, is_incremental, is_net
+from sk_dive._members.spec import listed_estimators, named_estimators
+
+_OBJECT_EXAMPLES = {
+    "estimator": "sk_dive.nets.DefaultNetClassifier() or DefaultNetRegressor(), or a "
+    "list of (name, estimator) pairs that is searched as name__param",
+    "estimators": "a list of (name, estimator) pairs, searched as name__param",
+    "aggregator": "sk_dive.aggregation.LocalLoss()",
+    "embedding": "sklearn.decomposition.PCA()",
+}
+
+
+class MetaEstimator(MetaEstimatorMixin, BaseEstimator):
+    """An estimator whose members come from one parameter: a model or a list."""
+
+    #: The name of that parameter.
+    _spec_name = "estimator"
+
+    @property
+    def _spec(self) -> Any:
+        return getattr(self, self._spec_name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters, with those of named members as ``name__param``.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include the parameters of nested estimators.
+
+        Returns
+        -------
+        params : dict
+        """
+        params = super().get_params(deep=deep)
+        for name, member in named_estimators(self._spec).items() if deep else ():
+            params.setdefault(name, member)
+            if hasattr(member, "get_params"):
+                params.update(
+                    {f"{name}__{k}": v for k, v in member.get_params().items()}
+                )
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, with those of named members as ``name__param``.
+
+        Parameters
+        ----------
+        **params : dict
+            A member's name alone replaces that member.
+
+        Returns
+        -------
+        self : object
+        """
+        if self._spec_name in params:
+            setattr(self, self._spec_name, params.pop(self._spec_name))
+        own = self.get_params(deep=False)
+        for name, old in named_estimators(self._spec).items():
+            if name in params and name not in own:
+                new = name, params.pop(name)
+                entries = [
+                    new if named_estimators([e]) == {name: old} else e
+                    for e in self._spec
+                ]
+                setattr(self, self._spec_name, entries)
+        for key in params:
+            name, nested, _ = key.partition("__")
+            if nested and name in own and name in _OBJECT_EXAMPLES:
+                value = params.get(name, own[name])
+                if not hasattr(value, "set_params"):
+                    raise ValueError(
+                        f"Cannot set {key} while {name}={value!r}, since nested "
+                        f"parameters need an object; pass as {name}, for example, "
+                        f"{_OBJECT_EXAMPLES[name]}."
+                    )
+        return super().set_params(**params)
+
+    def _check_names(self) -> None:
+        entries = self._spec if isinstance(self._spec, list | tuple) else []
+        names = [name for entry in entries for name in named_estimators([entry])]
+        for name in names:
+            if names.count(name) > 1 or "__" in name or name in self.get_params(False):
+                raise ValueError(
+                    f"The member name {name!r} is not valid; pass distinct names that "
+                    "contain no '__' and are not parameters of the ensemble."
+                )
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Get the routing of fit parameters to the members.
+
+        ``sample_weight`` belongs to the ensemble, which passes it on itself.
+
+        Returns
+        -------
+        routing : sklearn.utils.metadata_routing.MetadataRouter
+        """
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        for index, member in enumerate(listed_estimators(self._spec)):
+            if not (is_net(member) or is_frozen(member)):
+                callee = "partial_fit" if is_incremental(member) else "fit"
+                mapping = MethodMapping().add(caller="fit", callee=callee)
+                router.add(method_mapping=mapping, **{f"member_{index}": member})
+        return router
+
+    def _route_fit_params(
+        self, fit_params: Mapping[str, Any], data: TrainingSet, n_members: int
+    ) -> list[dict[str, dict[str, Any]]] | None:
+        """Give each member's fit parameters, by method."""
+        if not fit_params:
+            return None
+        if not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"The fit parameters {sorted(fit_params)} need metadata routing; call "
+                "sklearn.set_config(enable_metadata_routing=True), and request them "
+                "on the member with set_fit_request."
+            )
+        by_name = {
+            key: PerSample(key) if key in data.metadata else value
+            for key, value in fit_params.items()
+        }
+        routed = process_routing(self, "fit", **by_name)
+        n_listed = len(listed_estimators(self._spec))
+        return [
+            dict(routed.get(f"member_{i % n_listed}", {})) for i in range(n_members)
+        ]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        members: list[Estimator] = listed_estimators(self._spec)
+        if not members:
+            tags.input_tags.sparse = True  # as the default nets are
+        elif all(hasattr(member, "__sklearn_tags__") for member in members):
+            inputs = [get_tags(member).input_tags for member in members]
+            tags.input_tags.sparse = all(t.sparse for t in inputs)
+            tags.input_tags.allow_nan = all(t.allow_nan for t in inputs)
+            tags.input_tags.positive_only = any(t.positive_only for t in inputs)
+        return tags

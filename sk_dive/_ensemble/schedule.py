@@ -1,0 +1,107 @@
+"""Which samples each member gets next: all that tells one ensemble from another."""
+
+import time
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.metrics import euclidean_distances
+
+from sk_dive._data.params import derive_seed
+from sk_dive._data.types import Array
+from sk_dive._members.team import Team
+from sk_dive._members.trainer import Lesson, Span
+
+Record = dict[str, Any]
+
+#: k-means finds its centres on at most this many samples.
+_MAX_CLUSTERED = 20_000
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Cuts a fit into stages of equal cycles."""
+
+    n_stages: int
+    cycles_per_stage: int = 1
+
+    @property
+    def n_cycles(self) -> int:
+        return self.n_stages * self.cycles_per_stage
+
+    def span(self, stage: int, cycle: int) -> Span:
+        tick = stage * self.cycles_per_stage + cycle
+        return Span(Fraction(tick, self.n_cycles), Fraction(tick + 1, self.n_cycles))
+
+
+class Schedule:
+    """Gives each member the same samples in every stage.
+
+    ``weights`` is (n_samples, n_members): how much a member trains on a sample.
+    """
+
+    def __init__(self, weights: Array, clock: Clock, seed: int) -> None:
+        self.weights = weights
+        self.clock = clock
+        self.seed = seed
+
+    @property
+    def assignment(self) -> Array:
+        """Who holds which sample, as (n_samples, n_members) booleans."""
+        return self.weights > 0
+
+    def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
+        """Train through one stage, never reading the targets of ``hidden`` samples."""
+        span = self.clock.span(stage, 0)
+        return [{"stage": stage, **self.teach(team, self.weights, hidden, span)}]
+
+    def finish(self, team: Team, record: Record) -> None:
+        """Show refitted members the samples that were hidden from the last stage."""
+        none_hidden = np.zeros(len(team.data), dtype=bool)
+        end = Span(Fraction(1), Fraction(1))
+        record["train_time"] += self.teach(team, self.weights, none_hidden, end)[
+            "train_time"
+        ]
+
+    def teach(self, team: Team, weights: Array, hidden: Array, span: Span) -> Record:
+        """Train each member on its column of ``weights``."""
+        start = time.perf_counter()
+        lessons = []
+        for member, column in enumerate(weights.T):
+            rows = np.flatnonzero((column > 0) & ~hidden)
+            seed = derive_seed(self.seed, member, *span.start.as_integer_ratio())
+            lessons.append(Lesson(rows, column[rows], seed) if len(rows) else None)
+        steps = team.train(lessons, span)
+        return {
+            "steps": steps,
+            "rows_trained": sum(len(lesson.rows) for lesson in lessons if lesson),
+            "train_time": time.perf_counter() - start,
+        }
+
+
+def bootstrap(weight: Array, n_members: int, size: float, seed: int) -> Array:
+    """Draw samples with replacement, and give (n_samples, n_members) counts.
+
+    ``size`` is a number of draws if it is an integer, else a share of the samples.
+    Whole-number weights count as repeated samples.
+    """
+    if isinstance(size, float):
+        total = len(weight) if (weight % 1).any() else min(weight.sum(), 2.0**53)
+        size = max(1, round(size * total))
+    rng = np.random.default_rng(seed)
+    return rng.multinomial(size, weight / weight.sum(), n_members).T.astype(float)
+
+
+def regions(Z: Array, n_members: int, per_sample: int, seed: int) -> Array:
+    """Give each sample to its nearest k-means centres, as (n_samples, n_members)."""
+    rng = np.random.default_rng(seed)
+    points = np.unique(Z[rng.permutation(len(Z))[:_MAX_CLUSTERED]].round(6), axis=0)
+    if len(points) > n_members:
+        points = KMeans(n_members, random_state=seed).fit(points).cluster_centers_
+    distances = euclidean_distances(Z, points[np.arange(n_members) % len(points)])
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, :per_sample]
+    chosen = np.zeros(distances.shape, dtype=bool)
+    np.put_along_axis(chosen, nearest, True, axis=1)
+    return chosen
