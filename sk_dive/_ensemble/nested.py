@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
 from sk_dive._members.fitting import PerSample
@@ -27,7 +28,7 @@ _OBJECT_EXAMPLES = {
 }
 
 
-class MetaEstimator(MetaEstimatorMixin, BaseEstimator):
+class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
     """An estimator whose members come from one parameter: a model or a list."""
 
     #: The name of that parameter.
