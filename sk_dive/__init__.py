@@ -5,6 +5,7 @@ from sk_dive._ensemble.diverse import (
     DiverseEnsembleClassifier,
     DiverseEnsembleRegressor,
 )
+from sk_dive._ensemble.dynamic import DynamicSelectionClassifier
 from sk_dive._ensemble.siblings import (
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
@@ -17,5 +18,6 @@ __all__ = [
     "BaggingEnsembleClassifier",
     "DiverseEnsembleClassifier",
     "DiverseEnsembleRegressor",
+    "DynamicSelectionClassifier",
     "RandInitEnsembleClassifier",
 ]

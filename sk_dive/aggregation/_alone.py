@@ -1,5 +1,7 @@
 """Fit one model of any kind the way it would be fitted outside an ensemble."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +13,8 @@ from sk_dive._data.types import Array, Estimator
 from sk_dive._members.fitting import Recipe, refit
 from sk_dive._members.kinds import is_frozen, is_net, params_named
 from sk_dive._members.sklearn_trainer import _check_weights
-from sk_dive._members.team import Setup, Team
-from sk_dive._members.trainer import Lesson
+from sk_dive._members.team import Team
+from sk_dive._members.trainer import Lesson, MemberError
 
 
 def fit_alone(
@@ -29,7 +31,7 @@ def fit_alone(
     rows = np.arange(len(data)) if rows is None else rows
     lesson = Lesson(rows, data.weight[rows], recipe.seed)
     if is_net(model):
-        with Team([model], data, recipe.seed, Setup(params=[recipe.params])) as team:
+        with numbered(recipe.index), Team([model], data, recipe.seed) as team:
             team.train([lesson])
             return team.export()[0]
     _check_weights(recipe, data)
@@ -40,3 +42,13 @@ def fit_alone(
     }
     seeded = clone(model).set_params(**seeds)
     return refit(data, replace(recipe, template=seeded), lesson)[0]
+
+
+@contextmanager
+def numbered(index: int) -> Iterator[None]:
+    """Give a member that is run alone, as member 0, its true number in errors."""
+    try:
+        yield
+    except MemberError as error:
+        error.args = (str(error).replace("member 0", f"member {index}", 1),)
+        raise

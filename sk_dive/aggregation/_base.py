@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sk_dive._data.params import check_choice, check_number, draw_seed
+from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array
 from sk_dive.aggregation._mixing import mix
 
 
-class BaseAggregator(BaseEstimator):
+class BaseAggregator(Versioned, BaseEstimator):
     """Base class of the objects that turn members' outputs into one answer.
 
     An ensemble calls :meth:`fit` once. To predict, it calls :meth:`select`, runs

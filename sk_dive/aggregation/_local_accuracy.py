@@ -18,10 +18,29 @@ from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbo
 TIEBREAK = 1e-9
 
 
-class OracleRouter(NeighborRouter):
-    """Let the members vote that were right on the neighbours."""
+class CountingRouter(NeighborRouter):
+    """Count right answers in a region of exactly ``n_neighbors`` samples."""
 
     supports_regression = False
+
+    def _region(self, Z: Array) -> tuple[Array, Array, Array]:
+        """Give the neighbours' distances, positions, and how often each one counts.
+
+        Ensembles merge copies of a sample into one of greater weight. As published,
+        each copy takes up a place, so the farthest neighbours may get none.
+        """
+        distances, indices = self._query(Z)
+        copies = self.sample_weight_[indices]
+        room = np.full(copies.shape, float(self.n_neighbors))
+        room[:, 1:] -= copies[:, :-1].cumsum(axis=1).round(9)
+        return distances, indices, np.clip(room, 0, copies)
+
+    def _record(self, outputs: Array, y: Array) -> None:
+        self.correct_ = outputs.argmax(axis=2) == y[:, None]
+
+
+class OracleRouter(CountingRouter):
+    """Let the members vote that were right on the neighbours."""
 
     def __init__(
         self,
@@ -42,9 +61,6 @@ class OracleRouter(NeighborRouter):
         if self.voting == "soft":
             return proba
         return (1 - TIEBREAK) * count_votes(outputs, weights) + TIEBREAK * proba
-
-    def _record(self, outputs: Array, y: Array) -> None:
-        self.correct_ = outputs.argmax(axis=2) == y[:, None]
 
 
 class KNORAU(OracleRouter):
@@ -74,17 +90,16 @@ class KNORAU(OracleRouter):
 
     def select(self, Z: Array) -> Array:
         """Give each member's (n_samples, n_members) share of the votes."""
-        _, indices = self._query(Z)
-        weights = self.sample_weight_[indices]
-        return shares(neighbor_mean(self.correct_, indices, weights))
+        _, indices, counts = self._region(Z)
+        return shares(neighbor_mean(self.correct_, indices, counts))
 
 
 class KNORAE(OracleRouter):
     """K-nearest oracles, eliminate: members that get every neighbour right vote.
 
     The farthest neighbour is dropped until there is such a member, and if none gets
-    even the nearest right, all vote. A sample counts the same at any positive weight.
-    For classification only. The method is by Ko, Sabourin and Britto (2008).
+    even the nearest right, all vote. For classification only. The method is by Ko,
+    Sabourin and Britto (2008).
 
     Parameters
     ----------
@@ -107,15 +122,14 @@ class KNORAE(OracleRouter):
 
     def select(self, Z: Array) -> Array:
         """Give equal (n_samples, n_members) weights to the longest right streaks."""
-        _, indices = self._query(Z)
-        streak = np.logical_and.accumulate(self.correct_[indices], axis=1).sum(axis=1)
+        _, indices, counts = self._region(Z)
+        right = self.correct_[indices] & (counts > 0)[:, :, None]
+        streak = np.logical_and.accumulate(right, axis=1).sum(axis=1)
         return shares(streak == streak.max(axis=1, keepdims=True))
 
 
-class AccuracyRouter(NeighborRouter, MixingAggregator):
+class AccuracyRouter(CountingRouter, MixingAggregator):
     """Choose by a local accuracy, and among equals by the local loss."""
-
-    supports_regression = False
 
     def __init__(
         self,
@@ -135,7 +149,7 @@ class AccuracyRouter(NeighborRouter, MixingAggregator):
         self.random_state = random_state
 
     def _record(self, outputs: Array, y: Array) -> None:
-        self.correct_ = outputs.argmax(axis=2) == y[:, None]
+        super()._record(outputs, y)
         self.losses_ = member_losses(outputs, y).astype(np.float32)
         self.ranking_ = rank_members(self.losses_, self.sample_weight_)
 
@@ -175,8 +189,8 @@ class OLA(AccuracyRouter):
 
     def select(self, Z: Array) -> Array:
         """Give equal (n_samples, n_members) weights to the most accurate members."""
-        distances, indices = self._query(Z)
-        accuracy = neighbor_mean(self.correct_, indices, self.sample_weight_[indices])
+        distances, indices, counts = self._region(Z)
+        accuracy = neighbor_mean(self.correct_, indices, counts)
         return self._choose(accuracy, distances, indices)
 
 
@@ -215,9 +229,8 @@ class LCA(AccuracyRouter):
 
     def reweight(self, Z: Array, outputs: Array, weights: Array) -> Array:
         """Give equal (n_samples, n_members) weights to the most accurate members."""
-        distances, indices = self._query(Z)
+        distances, indices, counts = self._region(Z)
         named = self.labels_[indices][:, :, None] == outputs.argmax(axis=2)[:, None]
-        counts = self.sample_weight_[indices]
         total = np.einsum("nk,nkm->nm", counts, named)
         right = np.einsum("nk,nkm->nm", counts, named & self.correct_[indices])
         accuracy = np.where(weights > 0, right / np.where(total > 0, total, 1), -1)

@@ -41,7 +41,7 @@ class NeighborRouter(BuiltInAggregator):
         if len(rows) < len(y):
             Z, outputs, y, weight = Z[rows], outputs[rows], y[rows], weight[rows]
         self.index_ = NeighborIndex(Z, seed)
-        self.sample_weight_ = weight / weight.mean()
+        self.sample_weight_ = weight / np.quantile(weight, 0.5, method="lower")
         self._record(outputs, y)
 
     def _record(self, outputs: Array, y: Array) -> None:

@@ -93,12 +93,15 @@ def test_dcs_knn_picks_the_members_that_neighbours_name_most():
         assert_array_equal(weights[best], 0.5)
 
 
-def test_the_four_classic_methods_equal_their_definitions():
-    Z, outputs, y = regional_experts()
+@pytest.mark.parametrize("copies", [[1, 1, 1], [1, 1, 3]])
+def test_the_four_classic_methods_equal_their_definitions(copies):
+    merged, weight = regional_experts(), np.tile(copies, 30)
+    Z, outputs, y = (np.repeat(part, weight, axis=0) for part in merged)
     Q, asked, _ = regional_experts(60, seed=1)
     right = outputs.argmax(axis=2) == y[:, None]
     union, eliminate, ola, lca = (
-        kind().fit(Z, outputs, y) for kind in (agg.KNORAU, agg.KNORAE, agg.OLA, agg.LCA)
+        kind().fit(*merged, weight)
+        for kind in (agg.KNORAU, agg.KNORAE, agg.OLA, agg.LCA)
     )
     for z, said in zip(Q[:, None], asked[:, None], strict=True):
         near, labels = neighbours(Z, z, 7), said[0].argmax(axis=1)

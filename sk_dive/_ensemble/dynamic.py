@@ -1,0 +1,245 @@
+"""An aggregator over any list of models."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+
+from sk_dive._data.checks import encode
+from sk_dive._data.params import check_number, derive_seed
+from sk_dive._data.rows import take_rows
+from sk_dive._data.task import Classification
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._ensemble.base import HOLD_OUT, MEMBERS, is_auto
+from sk_dive._ensemble.tasks import EnsembleClassifier
+from sk_dive._members.fitting import Recipe
+from sk_dive._members.kinds import is_frozen, is_net
+from sk_dive._members.pool import member_outputs
+from sk_dive._members.spec import listed_estimators, templates
+from sk_dive._members.workers import Workers
+from sk_dive.aggregation._alone import fit_alone, numbered
+
+#: Training and held-out samples, as indices into the training set.
+Fold = tuple[Array, Array]
+
+
+class DynamicSelectionClassifier(EnsembleClassifier):
+    """Put an aggregator over any list of classifiers, fitted or not.
+
+    A member wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as it is, so
+    give :meth:`fit` samples that it did not train on. Any other member is copied and
+    trained on all samples, and the aggregator learns from its out-of-fold outputs, so
+    that a member that memorises does not look perfect.
+
+    Parameters
+    ----------
+    estimators : list of classifiers or of (name, classifier) pairs
+        The members. They may know different classes. Pairs are searched as
+        ``name__param``.
+    aggregator : str or aggregator, default="auto"
+        How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
+        "auto" chooses from the data.
+    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
+        The space in which the aggregator sees samples. "auto" is learned from the
+        labels, and takes gaps, sparse matrices and text. "passthrough" is X itself.
+    cv : int, splitter or iterable of (train, test) indices, default=5
+        The folds. An integer makes that many shuffled, stratified folds, or one for
+        each sample if there are fewer. Otherwise every sample must be in a test set.
+        Unused if all members are frozen, or the aggregator learns nothing.
+    n_jobs : int, default=None
+        How many members are trained at once, through joblib.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the folds, the embedding, and any member or aggregator that has no seed
+        of its own.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The fitted members.
+    classes_ : ndarray of shape (n_classes,)
+        The classes of ``y``, with any others that a frozen member knows.
+    aggregator_ : aggregator
+        The fitted aggregator.
+    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
+        The positions in X of the samples that the aggregator was given.
+    embedding_ : transformer or None
+        The fitted embedding, if the aggregator needs one.
+    n_features_in_ : int
+        The number of features seen in :meth:`fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from sk_dive import DynamicSelectionClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> pool = [GaussianNB(), DecisionTreeClassifier()]
+    >>> model = DynamicSelectionClassifier(pool, aggregator="ola", random_state=0)
+    >>> model.fit(X, y).predict(X[[0, 149]])
+    array([0, 2])
+    """
+
+    _spec_name = "estimators"
+
+    def __init__(
+        self,
+        estimators: Any,
+        *,
+        aggregator: Any = "auto",
+        embedding: Any = "auto",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimators = estimators
+        self.aggregator = aggregator
+        self.embedding = embedding
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit(
+        self, X: Samples, y: Any, sample_weight: Any, fit_params: Mapping[str, Any]
+    ) -> None:
+        self._check_params()
+        pool = templates(
+            self.estimators, len(self.estimators), labels=True, name="estimators"
+        )
+        data = self._prepare(pool, X, y, sample_weight, fit_params)
+        data = self._with_frozen_classes(data, pool)
+        params = self._route_fit_params(fit_params, data, len(pool)) or [{}] * len(pool)
+        recipes = [
+            Recipe(i, model, derive_seed(self._seed, MEMBERS, i), params=params[i])
+            for i, model in enumerate(pool)
+            if not is_frozen(model)
+        ]
+        learns = (
+            is_auto(self.aggregator)
+            or self._new_aggregator(self.aggregator).needs_outputs
+        )
+        folds = self._folds(data, X, y) if recipes and learns else []
+        # Nets in threads would share torch's generator.
+        nets = any(map(is_net, pool))
+        with Workers(data, self.n_jobs) as workers:
+            tasks: list[Any] = [(recipe,) for recipe in recipes]
+            fitted = iter(workers.map(fit_alone, tasks, processes_only=nets))
+            tasks = [(recipe, fold) for recipe in recipes for fold in folds]
+            answers = workers.map(_answer_held_out, tasks, processes_only=nets)
+        self._set_members([m if is_frozen(m) else next(fitted) for m in pool])
+        unseen: dict[int, Array] = {}
+        for (recipe, (_, test)), answer in zip(tasks, answers, strict=True):
+            if recipe.index not in unseen:
+                unseen[recipe.index] = np.zeros((len(data), data.task.n_outputs))
+            unseen[recipe.index][test] = answer
+        self._fit_aggregator(self.aggregator, data, self._fair_outputs(data, unseen))
+
+    def _check_params(self) -> None:
+        if not isinstance(self.estimators, list | tuple):
+            raise ValueError(
+                f"estimators={self.estimators!r} is not valid; pass a list of "
+                "classifiers or of (name, classifier) pairs. For the members of a "
+                "fitted ensemble, pass [FrozenEstimator(m) for m in its estimators_]."
+            )
+        cv = self.cv
+        if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+            check_number("cv", cv, 2, integer=True)
+        check_number("n_jobs", self.n_jobs, -np.inf, integer=True, also=[None])
+
+    def _with_frozen_classes(
+        self, data: TrainingSet, pool: list[Estimator]
+    ) -> TrainingSet:
+        """Add to the task the classes that only frozen members know."""
+        own = classes = self.classes_
+        for index, member in enumerate(pool):
+            if is_frozen(member) and hasattr(member, "classes_"):
+                known = np.asarray(member.classes_)
+                _check_labels(index, known, own)
+                if not set(known.tolist()) <= set(classes.tolist()):
+                    classes = np.union1d(classes, known)
+        self.classes_, self._task = classes, Classification(classes)
+        return replace(data, y=encode(own, self._task)[data.y], task=self._task)
+
+    def _folds(self, data: TrainingSet, X: Samples, y: Any) -> list[Fold]:
+        """Give folds in which no sample, nor a copy of it, is on both sides."""
+        everything = np.arange(len(data))
+        if isinstance(self.cv, Integral):
+            # StratifiedKFold refuses data whose classes are all smaller than cv.
+            rng = np.random.default_rng(derive_seed(self._seed, HOLD_OUT))
+            order = np.lexsort((rng.random(len(data)), data.y))
+            count = min(int(self.cv), len(data))
+            folds = [(everything, np.sort(order[i::count])) for i in range(count)]
+        else:
+            splits = self.cv.split(X, y) if hasattr(self.cv, "split") else self.cv
+            folds = [
+                (data.position[train], np.setdiff1d(data.position[test], -1))
+                for train, test in splits
+            ]
+            missed = np.setdiff1d(everything, np.hstack([[], *(f[1] for f in folds)]))
+            if len(missed):
+                raise ValueError(
+                    f"cv={self.cv!r:.200} leaves {len(missed)} samples out of every "
+                    "test set; pass folds that cover all samples, such as KFold's."
+                )
+        folds = [(np.setdiff1d(train, np.r_[test, -1]), test) for train, test in folds]
+        return [(train, test) for train, test in folds if len(train) and len(test)]
+
+    def _fair_outputs(
+        self, data: TrainingSet, unseen: Mapping[int, Array]
+    ) -> Callable[[Array], Array]:
+        """Answer for training samples from ``unseen``, or else by asking the member."""
+
+        def outputs_of(rows: Array) -> Array:
+            asked = np.ones((len(rows), len(self.estimators_)), dtype=bool)
+            for index, answers in unseen.items():
+                asked[:, index] = ~answers[rows].any(axis=1)
+            outputs = self._outputs(take_rows(data.X, rows), asked)
+            for index, answers in unseen.items():
+                outputs[:, index] += answers[rows]
+            return outputs
+
+        return outputs_of
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Get the routing of fit parameters to the members' ``fit``.
+
+        ``sample_weight`` belongs to the ensemble, which passes it on itself.
+
+        Returns
+        -------
+        routing : sklearn.utils.metadata_routing.MetadataRouter
+        """
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        for index, member in enumerate(listed_estimators(self.estimators)):
+            if not (is_net(member) or is_frozen(member)):
+                mapping = MethodMapping().add(caller="fit", callee="fit")
+                router.add(method_mapping=mapping, **{f"member_{index}": member})
+        return router
+
+
+def _answer_held_out(data: TrainingSet, recipe: Recipe, fold: Fold) -> Array:
+    train, test = fold
+    member = fit_alone(data, recipe, train)
+    with numbered(recipe.index):
+        return member_outputs([member], take_rows(data.X, test), data.task)[:, 0]
+
+
+def _check_labels(index: int, known: Array, classes: Array) -> None:
+    """Catch a frozen member that was trained on another coding of the labels."""
+    theirs, ours = known.tolist(), classes.tolist()
+    message = (
+        f"Frozen member {index} knows the classes {theirs}, and y holds {ours}. The "
+        "members of scikit-learn's forests and Bagging predict class indices; encode y "
+        "as the member saw it, for example with LabelEncoder."
+    )
+    if isinstance(theirs[0], str) != isinstance(ours[0], str):
+        raise ValueError(message)
+    if theirs == list(range(len(ours))) != ours:
+        warnings.warn(message, UserWarning, stacklevel=5)
