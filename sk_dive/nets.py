@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 from scipy import sparse
 from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
+from skorch.callbacks import LRScheduler
 from skorch.utils import is_dataset
 from torch import Tensor, nn
 
@@ -39,7 +41,22 @@ def _rate(step: int, total: int) -> float:
 #: Wider input is folded to this many columns, which bounds the first layer.
 _MAX_INPUTS = 4096
 
-_ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}
+_ACTIVATIONS: dict[str, Any] = {
+    "relu": partial(nn.ReLU, inplace=True),
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+}
+
+
+def _numbers(X: Samples) -> Array:
+    try:
+        return to_float(X)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Nets take one array of numbers, but X is not one ({error}); encode it "
+            "first, for example with sklearn.preprocessing.OneHotEncoder in a Pipeline."
+        ) from error
 
 
 def _features(X: Samples) -> Array:
@@ -48,7 +65,7 @@ def _features(X: Samples) -> Array:
         X = sparse.coo_array(X, dtype=np.float64)
         shape = X.shape[0], min(X.shape[1], _MAX_INPUTS)
         X = sparse.coo_array((X.data, (X.row, X.col % _MAX_INPUTS)), shape).toarray()
-    X = np.array(to_float(X), dtype=np.float64, order="C")
+    X = np.array(_numbers(X), dtype=np.float64, order="C")
     X = X.reshape(len(X), math.prod(X.shape[1:]))
     if not np.isfinite(X).all():
         column = np.argwhere(~np.isfinite(X))[0, 1]
@@ -65,7 +82,7 @@ def _features(X: Samples) -> Array:
 def _width(X: Samples) -> int:
     """Count the numbers in one sample."""
     if len(getattr(X, "shape", ())) < 2:
-        X = to_float(take_rows(X, np.arange(1)))
+        X = _numbers(take_rows(X, np.arange(1)))
     return math.prod(X.shape[1:])
 
 
@@ -217,7 +234,8 @@ class _DefaultNet(NeuralNet):
         size, steps = self._plan(len(X))
         per_epoch = math.ceil(len(X) / size)
         epochs = fit_params.pop("epochs", math.ceil(steps / per_epoch))
-        self.step_, self.n_steps_ = 0, epochs * per_epoch
+        scheduled = any(isinstance(c, LRScheduler) for _, c in self.callbacks_)
+        self.step_, self.n_steps_ = 0, 0 if scheduled else epochs * per_epoch
         self.notify("on_train_begin", X=X, y=y)
         self.fit_loop(X, y, epochs=epochs, **fit_params)
         self.notify("on_train_end", X=X, y=y)
@@ -271,7 +289,8 @@ class DefaultNetClassifier(_DefaultNet, NeuralNetClassifier):
         ``module__activation``
             ``"relu"``, ``"gelu"``, ``"silu"`` or ``"tanh"``.
         ``lr``, ``optimizer__weight_decay``
-            For AdamW. The rate warms up to ``lr``, then decays to 0.
+            For AdamW. The rate warms up to ``lr``, then decays to 0, unless
+            an ``LRScheduler`` callback sets it.
         ``max_epochs``, ``batch_size``
             Integers, or ``"auto"`` to choose from the number of samples.
 

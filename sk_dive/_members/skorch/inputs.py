@@ -11,10 +11,10 @@ from skorch.helper import SliceDataset
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
-from sk_dive._data.rows import chunks, n_rows, take_rows, to_float
+from sk_dive._data.rows import chunks, n_rows, take_rows
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.skorch.traits import is_default
-from sk_dive.nets import _features
+from sk_dive.nets import _features, _numbers
 
 #: One tensor, or one for each keyword of ``forward``.
 Inputs: TypeAlias = Any
@@ -97,7 +97,7 @@ def _to_array(X: Samples) -> Array:
     if isinstance(X, Tensor):
         return X.numpy(force=True)
     array = X.toarray() if sparse.issparse(X) else np.asarray(X)
-    return array if array.dtype.kind in "biuf" else to_float(X)
+    return array if array.dtype.kind in "biuf" else _numbers(X)
 
 
 def _to_tensor(X: Samples, floats: torch.dtype, integers: bool) -> Tensor:

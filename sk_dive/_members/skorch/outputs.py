@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def net_outputs(
     for (_, key), positions in groups.items():
         first = nets[positions[0]]
         width = row_size(X) if key is None else min(row_size(X), 16 * _MAX_INPUTS)
-        for part in blocks(len(outputs), max(width, 128 * len(positions))):
+        for part in blocks(len(outputs), width):
             block = outputs[part]
             rows = np.arange(part.start, part.start + len(block))
             wanted = None if asked is None else asked[part]
@@ -57,12 +58,20 @@ def net_outputs(
             else:
                 inputs = to_inputs(first, X, rows)
                 for j in positions:
-                    if (own := np.flatnonzero(wanted[:, j])).size:
+                    if (own := asked_rows(wanted, j)) is not None:
                         block[own, j] = _stack_outputs([nets[j]], inputs[own])[:, 0]
     if not np.isfinite(outputs.sum()):
         for position, net in enumerate(nets):
             check_finite(outputs[:, position], net, indices[position])
     return outputs
+
+
+def asked_rows(asked: Array | None, position: int) -> Any:
+    """Give an index of the rows that one member is asked about, or None if none."""
+    if asked is None or asked[:, position].all():
+        return slice(None)
+    rows = np.flatnonzero(asked[:, position])
+    return rows if len(rows) else None
 
 
 def check_finite(values: Array, net: Estimator, index: int) -> None:
@@ -85,10 +94,10 @@ def check_outputs(values: Array, net: Estimator, index: int, task: Task) -> Arra
             f"but y has {task.n_outputs} {'classes' if classify else 'targets'}; give "
             f"the last layer of its module {task.n_outputs} outputs."
         )
-    check_finite(values, net, index)
+    check_finite(values.sum(), net, index)
     if not classify:
         return values
-    totals = values @ np.ones((task.n_outputs, 1), values.dtype)
+    totals = values @ np.ones((task.n_outputs, 1))
     negative = values.min() < 0
     if negative or np.abs(totals - 1).max() > 0.01:
         fault = "negative probabilities" if negative else "rows that do not sum to 1"
@@ -96,7 +105,7 @@ def check_outputs(values: Array, net: Estimator, index: int, task: Task) -> Arra
             f"{member} returned {fault}; if its module outputs logits, pass "
             "criterion=torch.nn.CrossEntropyLoss."
         )
-    return values
+    return values / totals
 
 
 def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
@@ -133,15 +142,12 @@ def _fill(
     task: Task,
     wanted: Array | None,
 ) -> None:
-    own: Any = slice(None) if wanted is None else np.flatnonzero(wanted[:, position])
-    if wanted is not None and not own.size:
+    own = asked_rows(wanted, position)
+    if own is None:
         return
     with blame(index, net):
         values = raw_outputs(net, each(lambda x: x[own], inputs), task)
-    values = check_outputs(values, net, index, task)
-    if isinstance(task, Classification):
-        values = values / values.sum(axis=1, keepdims=True, dtype=np.float64)
-    block[own, position] = values
+    block[own, position] = check_outputs(values, net, index, task)
 
 
 def answers_as_stack(net: Estimator) -> bool:
@@ -167,16 +173,23 @@ def _stack_key(net: Estimator) -> Any:
 def _stack_outputs(nets: Sequence[Estimator], inputs: Tensor) -> Array:
     """Run like default nets as one float64 program, which changes no state."""
     module = nets[0].module_
-    x = module.standardise(inputs.to(module.x_moments.device))
-    x = x.expand(len(nets), -1, -1)
+    steps: list[Any] = []
     for layers in zip(*(net.module_.layers for net in nets), strict=True):
         if isinstance(layers[0], nn.Linear):
             weight = torch.stack([layer.weight for layer in layers]).double()
             bias = torch.stack([layer.bias for layer in layers]).double()
-            x = torch.baddbmm(bias[:, None], x, weight.mT)
+            steps.append(partial(torch.baddbmm, bias[:, :, None], weight))
         elif not isinstance(layers[0], nn.Dropout):
-            x = layers[0](x)
-    center, scale = module.y_moments
+            steps.append(layers[0].forward)
+    center, scale = module.y_moments[:, :, None]
     classify = isinstance(nets[0], DefaultNetClassifier)
-    x = x.softmax(dim=2) if classify else x * scale + center
-    return x.transpose(0, 1).cpu().numpy()
+    inputs = module.standardise(inputs.to(center.device))
+    outputs = inputs.new_empty(len(inputs), len(nets), len(center))
+    # On a CPU, few enough samples at a time for the activations to stay in cache.
+    size = max(1280 // len(nets), 32) if inputs.is_cpu else len(inputs)
+    for x, out in zip(inputs.split(size), outputs.split(size), strict=True):
+        x = x.T.contiguous().expand(len(nets), -1, -1)
+        for step in steps:
+            x = step(x)
+        out.copy_((x.softmax(1) if classify else x * scale + center).permute(2, 0, 1))
+    return outputs.cpu().numpy()

@@ -1,10 +1,12 @@
 """The gradients of a whole stack of nets, as one tensor program."""
 
+import random
 import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
@@ -43,24 +45,35 @@ def find_program(net: Estimator, X: Tensor, y: Tensor) -> Callable[[], Program]:
     module, member = core(net), _Member(net)
     net._set_training(True)
     before = fingerprint(module)
-    links = None
-    if not list(module.buffers()) and _is_plain_mean(net, y):
-        links = find_chain(module, X.clone())
-    make: Any = partial(_Chain, member, links) if links else partial(_Mapped, member)
-    if not links:
-        trial = {
-            name: torch.stack([t.detach()] * 2).requires_grad_(t.requires_grad)
-            for name, t in [*module.named_parameters(), *module.named_buffers()]
-        }
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("error", "There is a performance drop")
-                make()(trial, torch.stack([X, X]), torch.stack([y, y]))
-        except Exception as error:
-            raise NotStackableError(f"torch.vmap cannot run it ({error})") from error
+    try:
+        draws = _draws()
+        plain = not list(module.buffers()) and _is_plain_mean(net, y)
+        links = find_chain(module, X.clone()) if plain else None
+        # A chain would replay one choice of a module that flips Python's coins.
+        if links and _draws() == draws:
+            make: Any = partial(_Chain, member, links)
+        else:
+            make = partial(_Mapped, member)
+            _try_on_two(make(), module, X, y)
+    except Exception as error:
+        raise NotStackableError(f"torch.vmap cannot run it ({error})") from error
     if fingerprint(module) != before:
         raise NotStackableError("its module changes its own attributes as it runs")
     return make
+
+
+def _draws() -> Any:
+    return fingerprint([hash(random.getstate()), np.random.get_state()])  # noqa: NPY002
+
+
+def _try_on_two(program: Program, module: nn.Module, X: Tensor, y: Tensor) -> None:
+    tensors = {
+        name: torch.stack([t.detach()] * 2).requires_grad_(t.requires_grad)
+        for name, t in [*module.named_parameters(), *module.named_buffers()]
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "There is a performance drop")
+        program(tensors, torch.stack([X, X]), torch.stack([y, y]))
 
 
 def _is_plain_mean(net: Estimator, y: Tensor) -> bool:

@@ -77,6 +77,7 @@ class SeparateTrainer(Trainer):
         for net, index in zip(self.nets, self.indices, strict=True):
             if span.stop == 1 and getattr(net, "open_epoch_", None) is not None:
                 with seeded(0, net.device), blame(index, net), _callbacks_of(net):
+                    _end_epoch(net, {"dataset_train": None, "dataset_valid": None})
                     net.notify("on_train_end", X=self.data.X, y=self.data.y)
                 net.open_epoch_ = None
         return most

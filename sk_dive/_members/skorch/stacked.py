@@ -1,7 +1,6 @@
 """Like nets trained together, as one tensor program."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +12,12 @@ from sk_dive._data.types import Array, Estimator
 from sk_dive._members.skorch.feed import Feed
 from sk_dive._members.skorch.inputs import blocks
 from sk_dive._members.skorch.optimizer import StackedState, progress
-from sk_dive._members.skorch.outputs import answers_as_stack, check_finite, net_outputs
+from sk_dive._members.skorch.outputs import (
+    answers_as_stack,
+    asked_rows,
+    check_finite,
+    net_outputs,
+)
 from sk_dive._members.skorch.program import core, find_program
 from sk_dive._members.skorch.schedule import Plan, timetable
 from sk_dive._members.skorch.state import seeded, without_denormals
@@ -75,19 +79,24 @@ class StackedTrainer(Trainer):
         outputs = np.zeros(shape, np.float32 if classify else np.float64)
         for net in self.nets:
             net.module_.eval()
-        for part in blocks(len(rows), self.feed.width):
-            X, block = self.feed.inputs(rows[part]), outputs[part]
-            for i, net in enumerate(self.nets):
-                own: Any = slice(None)
-                if asked is not None:
-                    own = np.flatnonzero(asked[part, i])
-                with torch.no_grad(), without_denormals():
-                    values = core(net)(X[own])
-                    center, scale = net.module_.y_moments
-                    values = values.softmax(1) if classify else values * scale + center
-                block[own, i] = values = values.cpu().numpy()
-                check_finite(values.sum(), net, self.indices[i])
+        with torch.no_grad(), without_denormals():
+            for part in blocks(len(rows), 2 * self.feed.width):
+                X, block = self.feed.inputs(rows[part]), outputs[part]
+                for i, net in enumerate(self.nets):
+                    own = asked_rows(None if asked is None else asked[part], i)
+                    if own is not None:
+                        block[own, i] = values = _answer(net, X[own], classify)
+                        check_finite(values.sum(), net, self.indices[i])
         return outputs
 
     def export(self) -> list[Estimator]:
         return list(self.nets)
+
+
+def _answer(net: Estimator, X: torch.Tensor, classify: bool) -> Array:
+    """Run a default net on standardised samples, in float32."""
+    values = core(net)(X)
+    if classify:
+        return values.T.softmax(0).T.cpu().numpy()
+    center, scale = net.module_.y_moments
+    return (values * scale + center).cpu().numpy()

@@ -1,0 +1,130 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from skorch.callbacks import LRScheduler
+from skorch.dataset import ValidSplit
+
+from sk_dive._data.task import Classification
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._members.skorch import start_nets
+from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
+
+X, y = load_iris(return_X_y=True)
+
+
+def fit(X, y, kind=DefaultNetClassifier, **params):
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return kind(**{"max_epochs": 6} | params).fit(X, y)
+
+
+def test_the_classifier_works_alone_on_a_frame_with_string_labels():
+    labels = np.array(["c", "a", "b"])[y]
+    net = fit(pd.DataFrame(X), labels, max_epochs="auto")
+    assert net.classes_.tolist() == ["a", "b", "c"]
+    assert net.score(pd.DataFrame(X), labels) > 0.95
+    assert_array_equal(pickle.loads(pickle.dumps(net)).predict(X), net.predict(X))
+
+
+def test_parameters_can_be_cloned_set_and_searched():
+    net = clone(DefaultNetClassifier(max_epochs=2, train_split=ValidSplit(5)))
+    net.set_params(module__activation="tanh", optimizer__weight_decay=0.5)
+    search = GridSearchCV(net, {"module__hidden_layer_sizes": [(7,)]}, cv=2).fit(X, y)
+    best = search.best_estimator_
+    assert isinstance(best.module_.layers[1], torch.nn.Tanh)
+    assert best.module_.layers[0].weight.shape == (7, 4)
+    assert best.optimizer_.defaults["weight_decay"] == 0.5
+
+
+def test_a_second_fit_forgets_the_first():
+    net = fit(X, y).fit(X[:100, :2], y[:100] + 5)
+    assert net.classes_.tolist() == [5, 6]
+    with pytest.raises(ValueError, match=r"X has 4 features.*expecting 2"):
+        net.predict(X)
+
+
+def test_partial_fit_takes_its_classes_from_the_first_call():
+    net = DefaultNetClassifier(max_epochs=1).partial_fit(
+        X[:9], y[:9], classes=[0, 1, 2]
+    )
+    assert net.partial_fit(X, y).predict_proba(X).shape == (150, 3)
+    with pytest.raises(ValueError, match=r"new labels \[3\]"):
+        net.partial_fit(X, y + 1)
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset"), [(1e30, 0), (1e200, 0), (1e-30, 0), (1, 1e9), (1e24, 1e30)]
+)
+def test_the_units_of_the_input_do_not_matter(scale, offset):
+    plain = np.column_stack([X, np.ones(150)])
+    moved = plain * scale + offset
+    expected = fit(plain, y).predict_proba(plain)
+    assert_allclose(fit(moved, y).predict_proba(moved), expected, atol=1e-3)
+
+
+def test_a_members_scales_are_the_weighted_ones_of_the_whole_training_set():
+    weight = np.arange(150) % 4 + 1
+    data = TrainingSet(X, y, weight.astype(float), Classification(np.arange(3)))
+    [net] = start_nets([DefaultNetClassifier()], [0], [0], data)
+    repeated = np.repeat(X, weight, axis=0)
+    assert_allclose(net.module_.x_moments, [repeated.mean(0), repeated.std(0)])
+
+
+def test_a_scheduler_callback_replaces_the_built_in_schedule():
+    net = fit(X, y, lr=0.1, callbacks=[LRScheduler("StepLR", step_size=3)])
+    assert_allclose(net.history[:, "event_lr"], [0.1] * 3 + [0.01] * 3)
+    assert_allclose(net.optimizer_.param_groups[0]["lr"], 0.001)
+
+
+def test_text_is_refused_with_a_way_out():
+    with pytest.raises(ValueError, match=r"'red'.*OneHotEncoder"):
+        fit(pd.DataFrame({"colour": ["red", "blue"]}), [0, 1])
+
+
+def test_images_are_flattened():
+    images = X.reshape(-1, 1, 2, 2)
+    assert_array_equal(fit(images, y).predict_proba(images), fit(X, y).predict_proba(X))
+
+
+def test_wide_sparse_input_is_folded_like_dense_input():
+    rng = np.random.default_rng(0)
+    labels = np.arange(30) % 2
+    wide = sparse.lil_array((30, 100_000))
+    wide[np.arange(30), rng.integers(100_000, size=30)] = 1
+    wide[labels == 1, 99_999] = 1
+    net = fit(wide.tocsr(), labels, module__hidden_layer_sizes=(8,), max_epochs="auto")
+    assert net.module_.layers[0].in_features == 4096
+    assert net.score(wide.tocsr(), labels) == 1
+    some = wide.tocsr()[:3]
+    assert_allclose(net.predict_proba(some), net.predict_proba(some.toarray()))
+
+
+@pytest.mark.parametrize("targets", [X[:, 3] * 1e30, X[:, 2:] * [1e-6, 1] + [0, 1e9]])
+def test_the_regressor_learns_targets_of_any_size_and_shape(targets):
+    net = fit(X[:, :3], targets, DefaultNetRegressor, max_epochs=15)
+    assert net.predict(X[:, :3]).shape == targets.shape
+    assert net.score(X[:, :3], targets) > 0.9
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"module__activation": "swish"},
+        {"module__dropout": 1},
+        {"module__hidden_layer_sizes": 0},
+        {"batch_size": "all"},
+        {"max_epochs": 1.5},
+    ],
+)
+def test_a_bad_parameter_is_named(params):
+    [(name, value)] = params.items()
+    with pytest.raises(ValueError, match=f"{name}={value!r} is not valid"):
+        fit(X, y, **params)
