@@ -7,16 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from sk_dive._data.params import check_number
+from sk_dive._data.types import Array
 
 
 @dataclass(frozen=True)
 class Problem:
     """The terms of the objective; without diversity, ``similarity`` is empty."""
 
-    reward: np.ndarray
+    reward: Array
     similarity: sparse.csr_array
     intra: float
     inter: float
+    largest_gain: float
 
 
 def check_problem(reward: Any, similarity: Any, intra: float, inter: float) -> Problem:
@@ -40,10 +42,19 @@ def check_problem(reward: Any, similarity: Any, intra: float, inter: float) -> P
         )
     if not (intra or inter):
         similarity = sparse.csr_array((n, n))
-    return Problem(reward, similarity, float(intra), float(inter))
+    intra, inter = float(intra), float(inter)
+    with np.errstate(over="ignore"):
+        reach = float(similarity.sum(axis=1).max(initial=0))
+    largest = float(reward.max(initial=0)) + (intra + inter * reward.shape[1]) * reach
+    if not largest < 1e300:
+        raise ValueError(
+            f"A gain could reach {largest}, which overflows; scale reward, similarity, "
+            "intra or inter down."
+        )
+    return Problem(reward, similarity, intra, inter, largest)
 
 
-def check_assignment(assignment: Any, shape: tuple[int, ...]) -> np.ndarray:
+def check_assignment(assignment: Any, shape: tuple[int, ...]) -> Array:
     """Require booleans, or zeros and ones, in the shape of the reward."""
     held = np.asarray(assignment)
     if held.shape != shape:
@@ -64,10 +75,15 @@ def _check_similarity(similarity: Any, n: int) -> sparse.csr_array:
             f"similarity has shape {similarity.shape}, and reward has {n} samples; "
             f"pass a similarity of shape ({n}, {n})."
         )
-    graph = sparse.csr_array(similarity)
+    try:
+        graph = sparse.csr_array(similarity)
+        # The compiled solver does not check its indices.
+        graph.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(
+            f"similarity is not a valid sparse matrix ({error}); build it again."
+        ) from error
     graph.data = _as_floats("similarity", graph.data)
-    # The compiled solver does not check its indices.
-    graph.check_format(full_check=True)
     if not graph.has_canonical_format:
         graph = graph.copy()
         graph.sum_duplicates()
@@ -75,20 +91,20 @@ def _check_similarity(similarity: Any, n: int) -> sparse.csr_array:
     return graph
 
 
-def _as_floats(name: str, values: Any) -> np.ndarray:
+def _as_floats(name: str, values: Any) -> Array:
     if sparse.issparse(values):
-        raise TypeError(f"{name} is sparse; pass {name}.toarray().")
+        raise ValueError(f"{name} is sparse; pass {name}.toarray().")
     try:
-        return np.asarray(values).astype(
-            np.float64, order="C", copy=False, casting="same_kind"
-        )
+        array = np.asarray(values)
+        casting: Any = "unsafe" if array.dtype == object else "same_kind"
+        return array.astype(np.float64, order="C", copy=False, casting=casting)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} is not valid; pass a rectangular array of real numbers. {error}"
         ) from error
 
 
-def _check_values(name: str, values: np.ndarray, way_out: str) -> None:
+def _check_values(name: str, values: Array, way_out: str) -> None:
     for extreme in (values.min(initial=0), values.max(initial=0)):
         if not 0 <= extreme < np.inf:
             raise ValueError(

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sk_dive._data.params import check_number, draw_seed
-from sk_dive._data.types import Seed
-from sk_dive.assignment._problem import Problem, check_assignment, check_problem
+from sk_dive._data.types import Array, Seed
+from sk_dive.assignment._problem import check_assignment, check_problem
 
 
 def assign(
@@ -18,7 +18,7 @@ def assign(
     intra: float = 0.0,
     inter: float = 0.0,
     random_state: Seed = 0,
-) -> np.ndarray:
+) -> Array:
     """Give n samples to m members, greedily raising :func:`objective`.
 
     The feasible (sample, member) pair of largest gain is added until none is left,
@@ -65,13 +65,11 @@ def assign(
     problem = check_problem(reward, similarity, intra, inter)
     n, m = problem.reward.shape
     priority = tie_priority((n, m), random_state)
-    held = np.zeros((n, m), dtype=bool)
-    if min(n, m, k, p) > 0:
-        from sk_dive.assignment._kernels import greedy
+    if min(n, m, k, p) == 0:
+        return np.zeros((n, m), dtype=bool)
+    from sk_dive.assignment._greedy import greedy
 
-        limits = min(int(k), m), min(int(p), n)
-        greedy(held, *limits, _frozen(priority), *_kernel_arguments(problem))
-    return held
+    return greedy(problem, min(int(k), m), min(int(p), n), priority)
 
 
 def objective(
@@ -129,10 +127,9 @@ def objective(
     held = check_assignment(assignment, problem.reward.shape)
     value = (problem.reward * held).sum()
     if problem.similarity.nnz:
-        from sk_dive.assignment._kernels import fill_cover
+        from sk_dive.assignment._greedy import cover_of
 
-        cover = np.zeros(held.shape)
-        fill_cover(cover, _frozen(held), *_graph_arrays(problem.similarity))
+        cover = cover_of(held, problem.similarity)
         # The r-th smallest cover of a sample is the larger one in exactly r pairs.
         cover.sort(axis=1)
         weights = problem.intra + problem.inter * np.arange(held.shape[1])
@@ -140,28 +137,7 @@ def objective(
     return float(value)
 
 
-def tie_priority(shape: tuple[int, int], random_state: Seed) -> np.ndarray:
+def tie_priority(shape: tuple[int, int], random_state: Seed) -> Array:
     """Draw a number for each pair; among equal gains the highest goes first."""
     rng = np.random.default_rng(draw_seed(random_state))
     return rng.integers(2**31, size=shape, dtype=np.int32)
-
-
-def _kernel_arguments(problem: Problem) -> tuple:
-    graph = _graph_arrays(problem.similarity)
-    return _frozen(problem.reward), *graph, problem.intra, problem.inter
-
-
-def _graph_arrays(graph: sparse.csr_array) -> tuple[np.ndarray, ...]:
-    # Unsigned indices spare the compiled loops a test for negative ones.
-    return (
-        _frozen(graph.indptr.astype(np.uint64)),
-        _frozen(graph.indices.astype(np.int32, copy=False)).view(np.uint32),
-        _frozen(graph.data),
-    )
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """Give a read-only view, so that one compilation serves memory maps too."""
-    view = np.require(array, requirements="CAE").view()
-    view.flags.writeable = False
-    return view
