@@ -163,6 +163,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "concentration": partial(check_number, above=True),
     "temperature": partial(check_number, above=True),
     "mixing": partial(check_choice, choices=["proba", "logit"]),
+    "ties": partial(check_choice, choices=["share", "loss"]),
     "voting": partial(check_choice, choices=["hard", "soft"]),
     "random_state": lambda _, value: draw_seed(deepcopy(value)),
 }

@@ -7,6 +7,7 @@ from sk_dive._data.types import Array, Seed
 from sk_dive.aggregation._base import MixingAggregator
 from sk_dive.aggregation._mixing import (
     count_votes,
+    labels_of,
     mix,
     rank_members,
     shares,
@@ -14,7 +15,7 @@ from sk_dive.aggregation._mixing import (
 )
 from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbor_mean
 
-#: The share of the probabilities in a hard vote: enough to settle a tie, and no more.
+#: The share of the probabilities in a tied vote: enough to settle it, and no more.
 TIEBREAK = 1e-9
 
 
@@ -57,10 +58,13 @@ class OracleRouter(CountingRouter):
 
     def combine(self, outputs: Array, weights: Array | None) -> Array:
         """Give each class's (n_samples, n_classes) share of the weighted vote."""
-        proba = mix(outputs, weights)
         if self.voting == "soft":
-            return proba
-        return (1 - TIEBREAK) * count_votes(outputs, weights) + TIEBREAK * proba
+            return mix(outputs, weights)
+        votes = count_votes(outputs, weights)
+        tied = (votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1
+        proba = mix(outputs[tied], None if weights is None else weights[tied])
+        votes[tied] += TIEBREAK * (proba - votes[tied])
+        return votes
 
 
 class KNORAU(OracleRouter):
@@ -129,13 +133,14 @@ class KNORAE(OracleRouter):
 
 
 class AccuracyRouter(CountingRouter, MixingAggregator):
-    """Choose by a local accuracy, and among equals by the local loss."""
+    """Choose by a local accuracy."""
 
     def __init__(
         self,
         top_k: int | None = 1,
         *,
         n_neighbors: int = 7,
+        ties: str = "share",
         mixing: str = "proba",
         temperature: float = 1.0,
         max_samples: int | None = 100_000,
@@ -143,6 +148,7 @@ class AccuracyRouter(CountingRouter, MixingAggregator):
     ) -> None:
         self.top_k = top_k
         self.n_neighbors = n_neighbors
+        self.ties = ties
         self.mixing = mixing
         self.temperature = temperature
         self.max_samples = max_samples
@@ -154,6 +160,10 @@ class AccuracyRouter(CountingRouter, MixingAggregator):
         self.ranking_ = rank_members(self.losses_, self.sample_weight_)
 
     def _choose(self, accuracy: Array, distances: Array, indices: Array) -> Array:
+        if self.ties == "share":
+            accuracy = accuracy.round(9)
+            last = min(self.top_k or self.n_members_, self.n_members_)
+            return shares(accuracy >= np.sort(accuracy, axis=1)[:, [-last]])
         scores = local_scores(distances, indices, self.losses_, self.sample_weight_)
         return top_weights(accuracy, self.top_k, 0, self.ranking_, scores)
 
@@ -161,15 +171,17 @@ class AccuracyRouter(CountingRouter, MixingAggregator):
 class OLA(AccuracyRouter):
     """Overall local accuracy: ask the member that gets most neighbours right.
 
-    Ties are common, and go to the member that :class:`LocalLoss` would prefer. For
-    classification only. The method is by Woods, Kegelmeyer and Bowyer (1997).
+    For classification only. The method is by Woods, Kegelmeyer and Bowyer (1997).
 
     Parameters
     ----------
     top_k : int or None, default=1
-        How many members answer for a sample, at most. None means all.
+        How many members answer for a sample, apart from ties. None means all.
     n_neighbors : int, default=7
         How many stored samples are consulted, at most.
+    ties : {"share", "loss"}, default="share"
+        Members are often tied for the last place. Either they all answer, which is
+        more accurate, or the one that :class:`LocalLoss` would prefer does.
     mixing : {"proba", "logit"}, default="proba"
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
@@ -198,16 +210,18 @@ class LCA(AccuracyRouter):
     """Local class accuracy: trust the member that is best at the class it names.
 
     Every member is run. Its score is its accuracy on the neighbours that belong to
-    the class it predicts, or 0 if there are none. Ties go to the member that
-    :class:`LocalLoss` would prefer. For classification only. The method is by Woods,
-    Kegelmeyer and Bowyer (1997).
+    the class it predicts, or 0 if there are none. For classification only. The method
+    is by Woods, Kegelmeyer and Bowyer (1997).
 
     Parameters
     ----------
     top_k : int or None, default=1
-        How many members answer for a sample, at most. None means all.
+        How many members answer for a sample, apart from ties. None means all.
     n_neighbors : int, default=7
         How many stored samples are consulted, at most.
+    ties : {"share", "loss"}, default="share"
+        Members are often tied for the last place. Either they all answer, which is
+        more accurate, or the one that :class:`LocalLoss` would prefer does.
     mixing : {"proba", "logit"}, default="proba"
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
@@ -230,7 +244,7 @@ class LCA(AccuracyRouter):
     def reweight(self, Z: Array, outputs: Array, weights: Array) -> Array:
         """Give equal (n_samples, n_members) weights to the most accurate members."""
         distances, indices, counts = self._region(Z)
-        named = self.labels_[indices][:, :, None] == outputs.argmax(axis=2)[:, None]
+        named = self.labels_[indices][:, :, None] == labels_of(outputs)[:, None]
         total = np.einsum("nk,nkm->nm", counts, named)
         right = np.einsum("nk,nkm->nm", counts, named & self.correct_[indices])
         accuracy = np.where(weights > 0, right / np.where(total > 0, total, 1), -1)

@@ -85,11 +85,19 @@ def temper(proba: Array, temperature: float) -> Array:
     return shares((proba / np.where(largest > 0, largest, 1)) ** (1 / temperature))
 
 
+def labels_of(outputs: Array) -> Array:
+    """Give the (n, m) classes that the members find the most probable."""
+    # argmax copies its input unless that is in C order, and outputs may lie by member.
+    if outputs.flags.c_contiguous:
+        return outputs.argmax(axis=2)
+    return outputs.swapaxes(0, 1).argmax(axis=2).T
+
+
 def count_votes(outputs: Array, weights: Array | None) -> Array:
     """Give each class the share of the members that find it the most probable."""
     n_samples, n_members, n_classes = outputs.shape
     weights = shares(np.ones((n_samples, n_members)) if weights is None else weights)
-    cells = outputs.argmax(axis=2) + n_classes * np.arange(n_samples)[:, None]
+    cells = labels_of(outputs) + n_classes * np.arange(n_samples)[:, None]
     votes = np.bincount(cells.ravel(), weights.ravel(), n_samples * n_classes)
     # Rounded, so that 1/6 + 2/6 ties with 3/6.
     return votes.reshape(n_samples, n_classes).round(13)

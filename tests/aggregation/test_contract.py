@@ -122,7 +122,7 @@ def test_degenerate_training_data_still_gives_probabilities(name, case):
 @pytest.mark.parametrize(("top_k", "expected"), [(2, 2), (99, 4), (None, 4)])
 def test_top_k_members_answer(name, top_k, expected):
     Z, outputs, y = regional_experts()
-    model = seeded(name, top_k=top_k, max_iter=5).fit(Z, outputs, y)
+    model = seeded(name, top_k=top_k, max_iter=5, ties="loss").fit(Z, outputs, y)
     weights = model.select(Z)
     weights = np.full((len(Z), 4), 0.25) if weights is None else weights
     assert ((model.reweight(Z, outputs, weights) > 0).sum(axis=1) == expected).all()

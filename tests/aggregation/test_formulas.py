@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -133,12 +134,16 @@ def test_a_tied_knora_vote_goes_to_the_surer_side(kind):
 
 
 @pytest.mark.parametrize("kind", [agg.OLA, agg.LCA])
-def test_of_equally_accurate_members_the_lower_loss_wins(kind):
-    Z, outputs, y = binary([0.6, 0.6], [0.9, 0.9], [0.7, 0.7])
-    assert_allclose(answer(kind().fit(Z, outputs, y), Z, outputs), outputs[:, 1])
+@pytest.mark.parametrize(("ties", "expected"), [("share", 0.75), ("loss", 0.9)])
+def test_equally_accurate_members_share_or_the_lower_loss_wins(kind, ties, expected):
+    Z, outputs, y = binary([0.6, 0.6], [0.9, 0.9], [0.1, 0.1])
+    model = kind(ties=ties).fit(Z, outputs, y)
+    assert_allclose(answer(model, Z, outputs)[:, 1], expected)
 
 
-@pytest.mark.parametrize("kind", [agg.OLA, agg.LocalLoss, agg.DCSKNN])
+@pytest.mark.parametrize(
+    "kind", [partial(agg.OLA, ties="loss"), agg.LocalLoss, agg.DCSKNN]
+)
 def test_of_members_tied_nearby_the_best_overall_wins(kind):
     Z, outputs, y = binary([1.0, 1.0, 0.2], [1.0, 1.0, 0.9])
     model = kind(1, n_neighbors=2).fit(Z, outputs, y)
