@@ -1,0 +1,255 @@
+"""The paper's Fashion-MNIST table, with this library's defaults as a fourth row.
+
+    python benchmarks/paper.py --data DIR --size small --out results
+
+Each row is saved in ``--out`` when it ends. The table and the plot are made from the
+rows that are there, so ``--rows`` can spread the work over several runs.
+"""
+
+import argparse
+import gzip
+import json
+import time
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import rst_table
+from matplotlib.figure import Figure
+from skorch import NeuralNetClassifier
+from skorch.callbacks import LRScheduler
+from torch import nn
+
+from sk_dive import (
+    PAPER_PARAMS,
+    BaggingEnsembleClassifier,
+    DiverseEnsembleClassifier,
+    RandInitEnsembleClassifier,
+)
+from sk_dive._members.pool import member_outputs
+from sk_dive.aggregation import DCSKNN, Average, Confidence, LossPredict, RandomK
+from sk_dive.inspection._oracle import oracle_proba
+
+ROWS = {
+    "bagging": "Bagging",
+    "rand_init": "RandInit",
+    "paper": "DivE²",
+    "default": "Our default",
+}
+COLUMNS = ["Oracle", "Average", "Random-k", "Confidence", "DCS-KNN", "LossPredict"]
+#: Zhou, Wang and Bilmes (NeurIPS 2018): the best test accuracy seen in training.
+PUBLISHED = {
+    "bagging": [95.60, 91.24, 91.00, 90.81, 91.39, 92.38],
+    "rand_init": [95.71, 91.13, 90.77, 91.07, 92.01, 92.48],
+    "paper": [96.40, 86.16, 82.75, 92.10, 92.10, 92.76],
+}
+TOP_K, L2 = 3, 1e-4
+
+
+@dataclass(frozen=True)
+class Size:
+    n_train: int
+    n_test: int
+    kernels: tuple[int, int]
+    hidden: int
+    pool: bool
+    batch_size: int
+    epochs: int
+    n_stages: int
+    cycles_per_stage: int
+    n_points: int
+    device: str = "cpu"
+
+
+SIZES = {
+    "toy": Size(320, 200, (4, 4), 16, True, 32, 4, 4, 2, 2),
+    "small": Size(6_400, 10_000, (8, 16), 64, False, 64, 10, 20, 2, 4),
+    "full": Size(60_000, 10_000, (64, 64), 384, True, 128, 100, 200, 10, 50, "cuda"),
+}
+
+
+class LeNet(nn.Module):
+    def __init__(self, kernels, hidden, pool):
+        super().__init__()
+        self.features = nn.Sequential()
+        for before, after in pairwise((1, *kernels)):
+            # A stride shrinks the image as pooling does, for a quarter of the work.
+            self.features.append(nn.Conv2d(before, after, 5, stride=1 if pool else 2))
+            self.features.append(nn.MaxPool2d(2) if pool else nn.Identity())
+            self.features.append(nn.ReLU())
+        self.head = nn.Sequential(
+            nn.Linear(16 * kernels[-1], hidden), nn.ReLU(), nn.Linear(hidden, 10)
+        )
+
+    def forward(self, X):
+        return self.head(self.features(X).flatten(1))
+
+
+def load(folder, size, seed):
+    """Give X_train, y_train, X_test, y_test, standardised by the training images."""
+
+    def read(name, header):
+        with gzip.open(Path(folder, "fashion-mnist", f"{name}-ubyte.gz")) as file:
+            return np.frombuffer(file.read(), np.uint8, offset=header)
+
+    def draw(part, n):
+        X = read(f"{part}-images-idx3", 16).reshape(-1, 1, 28, 28)
+        rows = np.random.default_rng(seed).permutation(len(X))[:n]
+        return X[rows].astype(np.float32), read(f"{part}-labels-idx1", 8)[rows]
+
+    X, y = draw("train", size.n_train)
+    X_test, y_test = draw("t10k", size.n_test)
+    mean, deviation = X.mean(), X.std()
+    return (X - mean) / deviation, y, (X_test - mean) / deviation, y_test.astype(int)
+
+
+def recipe(row, size):
+    """Give a row's class and parameters. The net's epochs fix the steps of all rows."""
+    net = NeuralNetClassifier(
+        LeNet,
+        module__kernels=size.kernels,
+        module__hidden=size.hidden,
+        module__pool=size.pool,
+        criterion=nn.CrossEntropyLoss,
+        optimizer=torch.optim.Adam,
+        optimizer__weight_decay=L2,
+        lr=2e-3,
+        callbacks=[LRScheduler("CosineAnnealingLR", T_max=size.epochs)],
+        batch_size=size.batch_size,
+        iterator_valid__batch_size=256,
+        max_epochs=size.epochs,
+        train_split=None,
+        device=size.device,
+        verbose=0,
+    )
+    if row == "default":
+        return DiverseEnsembleClassifier, {"estimator": net}
+    # RandomK is the cheapest aggregator for which the embedding is fitted.
+    params = {"estimator": net, "n_stages": size.n_stages, "aggregator": "random"}
+    if row == "paper":
+        # With fewer stages, the diversity weights still fade as far by the end.
+        speed = PAPER_PARAMS["n_stages"] / size.n_stages
+        params["diversity_decay"] = 1 - (1 - PAPER_PARAMS["diversity_decay"]) ** speed
+        params["cycles_per_stage"] = size.cycles_per_stage
+        return DiverseEnsembleClassifier, {**PAPER_PARAMS, **params}
+    kind = BaggingEnsembleClassifier if row == "bagging" else RandInitEnsembleClassifier
+    return kind, {**params, "embedding": PAPER_PARAMS["embedding"]}
+
+
+def scores(outputs, Z, y, test_outputs, Z_test, y_test, seed):
+    """Give the test accuracy under each of the paper's aggregators, in %."""
+    answers = [oracle_proba(test_outputs, y_test, TOP_K, "logit")]
+    for aggregator in (
+        Average(mixing="logit"),
+        RandomK(TOP_K, mixing="logit", random_state=seed),
+        Confidence(TOP_K, mixing="logit"),
+        DCSKNN(TOP_K, mixing="logit", random_state=seed),
+        LossPredict(TOP_K, mixing="logit", random_state=seed),
+    ):
+        weights = aggregator.fit(Z, outputs, y).select(Z_test)
+        weights = np.ones(test_outputs.shape[:2]) if weights is None else weights
+        weights = aggregator.reweight(Z_test, test_outputs, weights)
+        answers.append(aggregator.combine(test_outputs, weights))
+    return [100 * float((a.argmax(axis=1) == y_test).mean()) for a in answers]
+
+
+def run(row, size, data, seed):
+    """Fit one row, and score its members at evenly spaced points on the way."""
+    X, y, X_test, y_test = data
+    kind, params = recipe(row, size)
+    result = {"size": asdict(size), "seed": seed, "batches": [], "accuracy": []}
+
+    class Watched(kind):
+        def _schedule(self, team, Z, schedule_seed):
+            schedule = super()._schedule(team, Z, schedule_seed)
+            run_stage, n_stages = schedule.run_stage, schedule.clock.n_stages
+            points = np.ceil(np.linspace(0, n_stages, size.n_points + 1)[1:])
+            Z_test, steps = self.embedding_.transform(X_test), []
+
+            def run_and_score(team, stage, *args):
+                records = run_stage(team, stage, *args)
+                steps.extend(record["steps"] for record in records)
+                if stage + 1 in points:
+                    train = team.outputs(np.arange(len(Z)))
+                    test = member_outputs(team.members(), X_test, team.data.task)
+                    train, test = train[:, team.trained], test[:, team.trained]
+                    accuracy = scores(train, Z, team.data.y, test, Z_test, y_test, seed)
+                    result["batches"].append(sum(steps))
+                    result["accuracy"].append(accuracy)
+                    print(row, sum(steps), np.round(accuracy, 2), flush=True)
+                return records
+
+            schedule.run_stage = run_and_score
+            return schedule
+
+    start = time.process_time()
+    model = Watched(**params, random_state=seed).fit(X, y)
+    if row == "default":
+        result["own"] = repr(model.aggregator_), 100 * model.score(X_test, y_test)
+    result["cpu_seconds"] = time.process_time() - start
+    for name in "loss_time", "assign_time", "train_time":
+        result[name] = sum(model.history_.get(name, []))
+    return result
+
+
+def report(results):
+    lines = []
+    for row, result in results.items():
+        accuracy = np.array(result["accuracy"])
+        figures = {"final": accuracy[-1], "best": accuracy.max(axis=0)}
+        if row in PUBLISHED:
+            figures["published best"] = PUBLISHED[row]
+        for name, values in figures.items():
+            lines.append([f"{ROWS[row]}, {name}", *(f"{v:.2f}" for v in values)])
+    print(rst_table(["Training", *COLUMNS], lines))
+    for row, result in results.items():
+        spent = sum(result[f"{part}_time"] for part in ("loss", "assign", "train"))
+        print(
+            f"{ROWS[row]}: {result['batches'][-1]} batches a member, "
+            f"{result['cpu_seconds']:.0f} CPU seconds with scoring; assignment took "
+            f"{result['assign_time'] / spent:.1%} of training."
+        )
+        if "own" in result:
+            print("Under its own choice, {}: {:.2f}".format(*result["own"]))
+
+
+def plot(results, path):
+    figure = Figure(figsize=(9, 5), layout="constrained")
+    axes = figure.subplots(2, 3, sharex=True).ravel()
+    for column, (ax, title) in enumerate(zip(axes, COLUMNS, strict=True)):
+        for row, result in results.items():
+            accuracy = np.array(result["accuracy"])[:, column]
+            ax.plot(result["batches"], accuracy, marker=".", label=ROWS[row])
+        ax.set_title(title)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+    figure.supxlabel("Training batches a member")
+    figure.supylabel("Test accuracy (%)")
+    figure.savefig(path, dpi=80)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", required=True, help="holds fashion-mnist/")
+    parser.add_argument("--size", choices=SIZES, default="small")
+    parser.add_argument("--out", type=Path, required=True, help="folder for results")
+    parser.add_argument("--rows", nargs="*", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    size = SIZES[args.size]
+    if size.device == "cuda" and args.rows and not torch.cuda.is_available():
+        parser.error(f"--size {args.size} needs a CUDA device; pass --size small")
+    args.out.mkdir(parents=True, exist_ok=True)
+    name = f"{args.size}-seed{args.seed}"
+    paths = {row: args.out / f"{name}-{row}.json" for row in ROWS}
+    data = load(args.data, size, args.seed)
+    for row in args.rows:
+        paths[row].write_text(json.dumps(run(row, size, data, args.seed)))
+    results = {row: json.loads(p.read_text()) for row, p in paths.items() if p.exists()}
+    report(results)
+    plot(results, args.out / f"{name}.png")
+
+
+if __name__ == "__main__":
+    main()
