@@ -178,6 +178,25 @@ def task_of(y: Array, *, labels: bool) -> Task:
     return Regression(1 if y.ndim == 1 else y.shape[1], flat=y.ndim == 1)
 
 
+def declared_task(classes: Any, known: Task | None) -> Task:
+    """Check the ``classes`` of ``partial_fit`` against the task of earlier calls."""
+    if classes is None and known is not None:
+        return known
+    if classes is None or np.ndim(classes) != 1 or not len(classes):
+        raise ValueError(
+            f"classes={classes!r} is not valid in the first call to partial_fit; pass "
+            "a list of every label that will ever come."
+        )
+    task = Classification(np.unique(classes))
+    labels = task.classes.tolist()
+    if isinstance(known, Classification) and known.classes.tolist() != labels:
+        raise ValueError(
+            f"classes={labels} is not the same as before, {known.classes.tolist()}; "
+            "pass those, or call fit to start again."
+        )
+    return task
+
+
 def encode(y: Array, task: Task) -> Array:
     """Give checked targets as class indices or as a (n, n_targets) matrix."""
     if isinstance(task, Regression):

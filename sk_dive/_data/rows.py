@@ -1,5 +1,8 @@
 """Access to the rows and columns of X, in whatever container it comes."""
 
+import sys
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
@@ -25,6 +28,27 @@ def take_rows(X: Samples, rows: Array | slice) -> Samples:
 def take_columns(X: Samples, columns: Array | None) -> Samples:
     """Pick features by position, keeping the container. None picks all."""
     return X if columns is None else _safe_indexing(X, columns, axis=1)
+
+
+def stack_rows(parts: Sequence[Samples]) -> Samples:
+    """Join samples in the container of the first part, loading a SliceDataset."""
+    first = parts[0]
+    if sparse.issparse(first):
+        return sparse.vstack([type(first)(part) for part in parts], format="csr")
+    if isinstance(first, list):
+        return [row for part in parts for row in part]
+    if isinstance(first, dict):
+        return type(first)(**{k: stack_rows([p[k] for p in parts]) for k in first})
+    if is_frame(first) and all(type(part) is type(first) for part in parts):
+        if hasattr(first, "iloc"):
+            return sys.modules["pandas"].concat(parts, ignore_index=True)
+        return sys.modules["polars"].concat(parts, how="vertical_relaxed")
+    return np.concatenate(
+        [
+            part.toarray() if sparse.issparse(part) else np.asarray(part)
+            for part in parts
+        ]
+    )
 
 
 def chunks(n: int, cells_per_row: int) -> list[slice]:

@@ -33,15 +33,20 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.y)
 
-    def subset(self, rows: Array) -> "TrainingSet":
-        """Keep some samples; the result no longer maps to the user's rows."""
-        return TrainingSet(
+    def subset(self, rows: Array, *, traced: bool = False) -> "TrainingSet":
+        """Keep some samples. Only a ``traced`` result maps to the user's rows."""
+        kept = TrainingSet(
             take_rows(self.X, rows),
             self.y[rows],
             self.weight[rows],
             self.task,
             metadata={key: take_rows(v, rows) for key, v in self.metadata.items()},
         )
+        if not traced:
+            return kept
+        moved = np.full(len(self) + 1, -1)
+        moved[rows] = np.arange(len(rows))
+        return replace(kept, source=self.source[rows], position=moved[self.position])
 
     def with_columns(self, columns: Array | None) -> "TrainingSet":
         """Keep some features. None keeps all."""
@@ -66,10 +71,23 @@ def training_set(
     n = n_rows(X)
     y = check_targets(owner, y, n, labels=labels)
     weight = check_weights(sample_weight, n)
-    kept = np.flatnonzero(weight)
-    task = task or task_of(y[kept], labels=labels)
-    y = encode(y[kept], task)
+    task = task or task_of(y[weight > 0], labels=labels)
+    # A row of weight 0 may have an unknown label, so it borrows another row's.
+    y = encode(y[np.where(weight > 0, np.arange(n), weight.argmax())], task)
     metadata = {k: v for k, v in (fit_params or {}).items() if _is_per_sample(v, n)}
+    return weighted_set(X, y, weight, task, metadata)
+
+
+def weighted_set(
+    X: Samples,
+    y: Array,
+    weight: Array,
+    task: Task,
+    metadata: Mapping[str, Any] | None = None,
+) -> TrainingSet:
+    """Drop, merge and order checked samples whose targets are already encoded."""
+    n, kept, metadata = len(y), np.flatnonzero(weight), metadata or {}
+    y = y[kept]
     numbers = None if metadata else numeric_view(X)
     if numbers is None:
         first = inverse = np.arange(len(kept))

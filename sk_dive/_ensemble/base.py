@@ -20,6 +20,7 @@ from sk_dive._ensemble.embedding import check_embedding, fit_embedding
 from sk_dive._ensemble.nested import MetaEstimator
 from sk_dive._members.kinds import needs_of, params_named
 from sk_dive._members.pool import member_outputs
+from sk_dive._members.spec import listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._auto import choose_aggregator
 from sk_dive.aggregation._mixing import shares
@@ -27,14 +28,23 @@ from sk_dive.aggregation._registry import make_aggregator
 
 #: An aggregator learns from at most this many member outputs (800 MB).
 _MAX_OUTPUTS = 10**8
+#: But it is given this many samples, if there are, however wide their outputs.
+_FEWEST_SAMPLES = 1000
 
 #: The uses of an ensemble's seed.
-MEMBERS, EMBEDDING, AGGREGATOR, SCHEDULE, HOLD_OUT = range(5)
+MEMBERS, EMBEDDING, AGGREGATOR, SCHEDULE, HOLD_OUT, VALIDATION, REPLAY = range(7)
 
 
 def is_auto(value: Any) -> bool:
     """Tell whether a parameter, which may be any object, is "auto"."""
     return isinstance(value, str) and value == "auto"
+
+
+def n_aggregator_samples(aggregator: BaseAggregator, n: int, cells: int) -> int:
+    """Give how many of n samples an aggregator is shown, at ``cells`` outputs each."""
+    wanted = getattr(aggregator, "max_samples", None) or n
+    affordable = _MAX_OUTPUTS // cells if aggregator.needs_outputs else 0
+    return min(n, max(min(wanted, affordable), _FEWEST_SAMPLES))
 
 
 def _has_member_weights(ensemble: "BaseEnsemble") -> bool:
@@ -107,26 +117,30 @@ class BaseEnsemble(MetaEstimator):
         y: Any,
         sample_weight: Any,
         fit_params: Mapping[str, Any],
+        task: Task | None = None,
     ) -> TrainingSet:
         """Check the shared parameters and the input, and record what was seen."""
-        self._check_names()
-        check_embedding(self.embedding, templates)
         self._seed = draw_seed(self.random_state)
-        if not is_auto(self.aggregator):
-            self._new_aggregator(self.aggregator)
-        for name in "n_features_in_", "feature_names_in_":
+        self._check_parts(templates)
+        for name in "n_features_in_", "feature_names_in_", "best_stage_", "_replay":
             vars(self).pop(name, None)
         self._needs = needs_of(templates)
         X = check_samples(self, X, self._needs, reset=True)
         labels = is_classifier(self)
         data = training_set(
-            self, X, y, sample_weight, labels=labels, fit_params=fit_params
+            self, X, y, sample_weight, labels=labels, task=task, fit_params=fit_params
         )
         self._task = data.task
         if isinstance(data.task, Classification):
             self.classes_ = data.task.classes
         self.embedding_ = None
         return data
+
+    def _check_parts(self, templates: list[Estimator]) -> None:
+        self._check_names()
+        check_embedding(self.embedding, templates)
+        if not is_auto(self.aggregator):
+            self._new_aggregator(self.aggregator)
 
     def _new_aggregator(self, spec: Any) -> BaseAggregator:
         """Give a checked and seeded copy of an aggregator or of its name."""
@@ -154,6 +168,23 @@ class BaseEnsemble(MetaEstimator):
             np.arange(len(members)) if trained is None else trained.nonzero()[0]
         )
 
+    def _keep_members(self, kept: Array) -> None:
+        """Drop all but these trained members. The aggregator must be fitted anew."""
+        self.kept_members_ = kept
+        self._set_members([self.estimators_[index] for index in kept])
+        state, spec = vars(self), self._spec
+        if isinstance(spec, list | tuple):
+            places = kept % len(spec)
+            if len(set(places)) < len(places):  # a name may not stand twice
+                spec = listed_estimators(spec)
+            state[self._spec_name] = [spec[place] for place in places]
+        if "n_estimators" in state:
+            state["n_estimators"] = len(kept)
+        if "assignment_" in state:
+            state["assignment_"] = state["assignment_"][:, kept]
+        if features := state.get("estimators_features_"):
+            state["estimators_features_"] = [features[index] for index in kept]
+
     def _fit_aggregator(
         self,
         spec: Any,
@@ -169,14 +200,11 @@ class BaseEnsemble(MetaEstimator):
         """
         aggregator = self._new_aggregator(LocalLoss() if is_auto(spec) else spec)
         cells = len(self.estimators_) * self._task.n_outputs
-        most = min(
-            getattr(aggregator, "max_samples", None) or len(data),
-            _MAX_OUTPUTS // cells if aggregator.needs_outputs else 0,
-        )
+        most = n_aggregator_samples(aggregator, len(data), cells)
         rows = np.arange(len(data))
         if most < len(data):
             rng = np.random.default_rng(derive_seed(self._seed, AGGREGATOR))
-            rows = np.sort(rng.choice(rows, max(most, min(len(data), 1000)), False))
+            rows = np.sort(rng.choice(rows, most, False))
         if aggregator.needs_embedding and self.embedding_ is None:
             self._fit_embedding(data, self.estimators_)
         if Z is None or not aggregator.needs_embedding:
@@ -216,6 +244,7 @@ class BaseEnsemble(MetaEstimator):
         ensemble : object
             A copy, so training either one later leaves the other as it is.
         """
+        check_is_fitted(self, "aggregator_")
         data = self._labelled(X, y, sample_weight)
         other = copy.deepcopy(self)
         other.aggregator = aggregator
@@ -262,7 +291,8 @@ class BaseEnsemble(MetaEstimator):
 
     def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
         """Check more labelled samples against what the fit saw."""
-        X, labels = self._checked(X), is_classifier(self)
+        X = check_samples(self, X, self._needs, reset=False)
+        labels = is_classifier(self)
         return training_set(self, X, y, sample_weight, labels=labels, task=self._task)
 
     def _embed(self, X: Samples, aggregator: BaseAggregator | None = None) -> Array:

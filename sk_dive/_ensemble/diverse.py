@@ -1,6 +1,7 @@
 """The ensembles that train their members into complementary experts."""
 
 from collections.abc import Mapping
+from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
@@ -58,6 +59,11 @@ class DiverseEnsemble(ScheduledEnsemble):
         engine: str = "auto",
         reset_weights: bool | None = None,
         devices: Any = None,
+        validation_fraction: float | None = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 3,
+        checkpoint_dir: str | PathLike[str] | None = None,
+        replay_size: int = 5000,
         n_jobs: int | None = None,
         warm_start: bool = False,
         random_state: Seed = None,
@@ -82,6 +88,11 @@ class DiverseEnsemble(ScheduledEnsemble):
         self.engine = engine
         self.reset_weights = reset_weights
         self.devices = devices
+        self.validation_fraction = validation_fraction
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
+        self.checkpoint_dir = checkpoint_dir
+        self.replay_size = replay_size
         self.n_jobs = n_jobs
         self.warm_start = warm_start
         self.random_state = random_state

@@ -52,6 +52,10 @@ class Schedule:
         """Who holds which sample, as (n_samples, n_members) booleans."""
         return self.weights > 0
 
+    def state(self) -> dict[str, Any]:
+        """Give the attributes that a checkpoint needs: all but Z and the caches."""
+        return {k: v for k, v in vars(self).items() if k != "Z" and k[0] != "_"}
+
     def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
         """Train through one stage, never reading the targets of ``hidden`` samples."""
         span = self.clock.span(stage, 0)

@@ -1,22 +1,46 @@
 """The fit of every ensemble that trains its members stage by stage."""
 
+import copy
+import warnings
 from collections.abc import Mapping
-from typing import Any
+from os import PathLike
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.utils.metaestimators import available_if
 from tqdm.auto import trange
 
-from sk_dive._data.params import check_choice, check_number, derive_seed
+from sk_dive._data.checks import declared_task
+from sk_dive._data.params import derive_seed
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble.base import HOLD_OUT, MEMBERS, SCHEDULE, BaseEnsemble, is_auto
-from sk_dive._ensemble.hold_out import hold_out, judge, judging_stage
-from sk_dive._ensemble.schedule import Clock, Record, Schedule
-from sk_dive._members.spec import templates
+from sk_dive._ensemble.base import (
+    HOLD_OUT,
+    MEMBERS,
+    REPLAY,
+    SCHEDULE,
+    BaseEnsemble,
+    is_auto,
+)
+from sk_dive._ensemble.checkpoint import Checkpoint
+from sk_dive._ensemble.footprint import check_footprint
+from sk_dive._ensemble.hold_out import hold_out
+from sk_dive._ensemble.progress import Progress
+from sk_dive._ensemble.replay import Replay, next_round
+from sk_dive._ensemble.schedule import Clock, Schedule
+from sk_dive._ensemble.settings import check_settings, warm_members
+from sk_dive._ensemble.validation import Watch, given_validation, set_watch
+from sk_dive._members.kinds import is_frozen, is_incremental
+from sk_dive._members.spec import listed_estimators, templates
 from sk_dive._members.team import Setup, Team
-from sk_dive._members.trainer import Budget, MemberError
+from sk_dive._members.trainer import Budget
 from sk_dive.aggregation import LocalLoss
+
+
+def _learns_in_batches(ensemble: "ScheduledEnsemble") -> bool:
+    members = listed_estimators(ensemble.estimator)
+    return all(is_incremental(member) or is_frozen(member) for member in members)
 
 
 class ScheduledEnsemble(BaseEnsemble):
@@ -29,6 +53,8 @@ class ScheduledEnsemble(BaseEnsemble):
     engine: str
     reset_weights: bool | None
     devices: Any
+    checkpoint_dir: str | PathLike[str] | None
+    replay_size: int
     n_jobs: int | None
     warm_start: bool
     verbose: int
@@ -36,46 +62,210 @@ class ScheduledEnsemble(BaseEnsemble):
     #: Whether the schedule needs the embedding, whatever the aggregator.
     _draws_regions = False
 
+    def fit(
+        self,
+        X: Samples,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Samples = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Train the members and the aggregator.
+
+        If this fails or is interrupted, the ensemble is as it was before the call.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Or anything else that the members take: texts, images, ``SliceDict``.
+        y : array-like of shape (n_samples,)
+            Class labels or numbers. A regressor also takes (n_samples, n_targets).
+        sample_weight : array-like of shape (n_samples,), default=None
+            For numeric X, a weight of 2 equals a repeated sample. A sample of weight
+            0 has no influence.
+        X_val : like X, of shape (n_validation_samples, n_features), default=None
+            Samples on which each stage is scored, in place of ``validation_fraction``.
+            A pipeline transforms them only if it has ``transform_input=["X_val"]``.
+        y_val : like y, of shape (n_validation_samples,), default=None
+            Their targets.
+        sample_weight_val : array-like of shape (n_validation_samples,), default=None
+            Their weights.
+        **fit_params : dict
+            Passed to the members that request them by metadata routing.
+
+        Returns
+        -------
+        self : object
+        """
+        with self._draft() as draft:
+            validation = X_val, y_val, sample_weight_val
+            draft._fit(X, y, sample_weight, fit_params, validation)
+        return self
+
+    @available_if(_learns_in_batches)
+    def partial_fit(
+        self, X: Samples, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Train on one more batch, if the members learn step by step.
+
+        Each call runs every stage, on the batch and on some of the ``replay_size``
+        samples kept from earlier ones. It neither validates nor saves checkpoints.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The batch, which may miss classes.
+        y : array-like of shape (n_samples,)
+            Class labels or numbers. A regressor also takes (n_samples, n_targets).
+        classes : array-like of shape (n_classes,), default=None
+            Every label that will ever come. A classifier needs it in the first call,
+            and a regressor ignores it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The samples' weights.
+
+        Returns
+        -------
+        self : object
+        """
+        with self._draft() as draft:
+            draft._partial_fit(X, y, classes, sample_weight)
+        return self
+
     def _fit(
-        self, X: Samples, y: Any, sample_weight: Any, fit_params: Mapping[str, Any]
+        self,
+        X: Samples,
+        y: Any,
+        sample_weight: Any,
+        fit_params: Mapping[str, Any],
+        validation: tuple[Any, Any, Any] = (None, None, None),
     ) -> None:
-        self._check_params()
-        members = templates(
-            self.estimator, self.n_estimators, labels=is_classifier(self)
-        )
+        members = self._templates()
         before = dict(vars(self)) if self.warm_start and self._is_fitted() else None
         data = self._prepare(members, X, y, sample_weight, fit_params)
-        fitted = self._warm_members(before) if before else None
+        fitted = warm_members(before, self, "warm_start=True") if before else None
+        given = given_validation(self, *validation)
+        checkpoint = progress = None
+        if self.checkpoint_dir is not None:
+            checkpoint = Checkpoint(self, [data, given, fit_params, fitted])
+            progress = checkpoint.load()
+            self._seed = progress.seed if progress else self._seed
+        data, watch = set_watch(self, data, given)
         setup = self._setup(data, fit_params, warm=bool(before))
+        new = np.full(len(data), not before)
+        progress = progress or self._start(data, new, fitted)
+        self._run(members, data, setup, progress, watch=watch, checkpoint=checkpoint)
+
+    def _partial_fit(
+        self, X: Samples, y: Any, classes: Any, sample_weight: Any
+    ) -> None:
+        members, fitted = self._templates(), None
+        old: Replay | None = getattr(self, "_replay", None)
+        known = getattr(self, "_task", None)
+        task = declared_task(classes, known) if is_classifier(self) else None
+        if self._is_fitted():
+            self._check_parts(members)
+            batch = self._labelled(X, y, sample_weight)
+            fitted = warm_members(vars(self), self, "partial_fit")
+            self._seed, self.embedding_ = derive_seed(self._seed, REPLAY), None
+            if old is None and self.aggregator_.needs_outputs:
+                warnings.warn(
+                    "fit keeps none of its samples, so from now on the aggregator "
+                    "knows only the batches. To keep some, give the first samples to "
+                    "partial_fit too.",
+                    UserWarning,
+                    stacklevel=4,
+                )
+        else:
+            batch = self._prepare(members, X, y, sample_weight, {}, task)
+        vars(self).pop("best_stage_", None)
+        seed = derive_seed(self._seed, REPLAY, 1)
+        now = next_round(old, batch, self.replay_size, seed)
+        setup = self._setup(now.lesson, {}, warm=fitted is not None)
+        progress = self._start(now.lesson, now.new, fitted)
+        self._run(members, now.lesson, setup, progress, pool=now.pool)
+        self._replay = now.replay
+
+    def _start(
+        self, data: TrainingSet, new: Array, fitted: list[Estimator | None] | None
+    ) -> Progress:
+        """Begin a run. "auto" judges the members on some samples that are ``new``."""
         aggregator, hidden = self.aggregator, np.zeros(len(data), dtype=bool)
-        if is_auto(aggregator) and before:  # the members have seen every sample
-            aggregator = clone(before["aggregator_"])
-        elif is_auto(aggregator):
-            hidden = hold_out(data, derive_seed(self._seed, HOLD_OUT))
-            aggregator = LocalLoss()
-        with Team(
-            members, data, derive_seed(self._seed, MEMBERS), setup, fitted
-        ) as team:
-            Z = self._embed_training_set(team, hidden, aggregator)
-            seed = derive_seed(self._seed, SCHEDULE)
-            schedule = self._schedule(team, Z, seed)
-            records: list[Record] = []
-            for stage in trange(self.n_stages, unit="stage", disable=not self.verbose):
-                try:
-                    records += schedule.run_stage(team, stage, hidden)
-                    if hidden.any() and stage == judging_stage(team, self.n_stages):
-                        aggregator = judge(team, Z, hidden)
-                        hidden = np.zeros_like(hidden)
-                        schedule.finish(team, records[-1])
-                except MemberError as error:
-                    error.args = (f"In stage {stage}, {error}",)
-                    raise
-            self._set_members(team.export(), team.trained)
-            self._fit_aggregator(aggregator, data, team.outputs, Z)
+        if is_auto(aggregator):
+            if new.any():
+                unseen = data if new.all() else data.subset(np.flatnonzero(new))
+                hidden[new] = hold_out(unseen, derive_seed(self._seed, HOLD_OUT))
+            aggregator = clone(self.aggregator_) if fitted else LocalLoss()
+        return Progress(self._seed, aggregator, hidden, fitted)
+
+    def _run(
+        self,
+        members: list[Estimator],
+        data: TrainingSet,
+        setup: Setup,
+        progress: Progress,
+        *,
+        watch: Watch | None = None,
+        checkpoint: Checkpoint | None = None,
+        pool: TrainingSet | None = None,
+    ) -> None:
+        """Run the stages that are left, and fit the aggregator on ``pool`` or data."""
+        check_footprint(self, data, self._new_aggregator(progress.aggregator))
+        seed = derive_seed(self._seed, MEMBERS)
+        with Team(members, data, seed, setup, progress.members) as team:
+            Z = self._embed_training_set(team, progress)
+            schedule = self._schedule(team, Z, derive_seed(self._seed, SCHEDULE))
+            progress.resume(team, schedule)
+            first, last, quiet = progress.stage, self.n_stages, not self.verbose
+            with trange(
+                first, last, initial=first, total=last, unit="stage", disable=quiet
+            ) as stages:
+                for _ in stages:
+                    if watch and watch.gives_up(progress):
+                        break
+                    progress.advance(team, schedule, Z)
+                    if watch:
+                        so_far = copy.copy(self)._assemble(team, schedule, Z, progress)
+                        stages.set_postfix(score=watch.look(so_far, progress))
+                    if checkpoint:
+                        checkpoint.save(progress)
+            if progress.best:
+                vars(self).update(progress.best)
+            else:
+                self._assemble(team, schedule, Z, progress, pool)
         self.engine_ = team.engine
-        self.assignment_ = schedule.assignment[data.position]
-        self.assignment_[data.position < 0] = False
-        self.history_ = {key: [record[key] for record in records] for key in records[0]}
+        self.history_ = progress.history()
+
+    def _assemble(
+        self,
+        team: Team,
+        schedule: Schedule,
+        Z: Array,
+        progress: Progress,
+        pool: TrainingSet | None = None,
+    ) -> Self:
+        """Put an aggregator over the members as they are now."""
+        self._set_members(team.export(), team.trained)
+        if pool is None:
+            self._fit_aggregator(progress.aggregator, team.data, team.outputs, Z)
+        else:
+            self._fit_aggregator(progress.aggregator, pool)
+        position = team.data.position
+        self.assignment_ = schedule.assignment[position] & (position >= 0)[:, None]
+        return self
+
+    def _embed_training_set(self, team: Team, progress: Progress) -> Array:
+        data, hidden = team.data, progress.hidden
+        aggregator = self._new_aggregator(progress.aggregator)
+        if progress.stage:
+            self.embedding_ = progress.embedding
+        elif self._draws_regions or aggregator.needs_embedding or hidden.any():
+            shown = data.subset(np.flatnonzero(~hidden)) if hidden.any() else data
+            self._fit_embedding(shown, team.members())
+            progress.embedding = self.embedding_
+        return self._embed(data.X)
 
     def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
         raise NotImplementedError
@@ -87,28 +277,11 @@ class ScheduledEnsemble(BaseEnsemble):
         return hasattr(self, "aggregator_")
 
     def _check_params(self) -> None:
-        check_number("n_estimators", self.n_estimators, 1, integer=True)
-        check_number("n_stages", self.n_stages, 1, integer=True)
-        check_number(
-            "steps_per_cycle", self.steps_per_cycle, 1, integer=True, also=["auto"]
-        )
-        check_choice("engine", self.engine, ["auto", "stacked", "separate"])
-        check_choice("reset_weights", self.reset_weights, [None, True, False])
-        check_choice("warm_start", self.warm_start, [True, False])
-        if not isinstance(self.verbose, bool | np.bool_):
-            check_number("verbose", self.verbose, 0, integer=True)
-        n_jobs = self.n_jobs
-        if n_jobs is not None and not (isinstance(n_jobs, int | np.integer) and n_jobs):
-            raise ValueError(
-                f"n_jobs={n_jobs!r} is not valid; pass None, a number of workers, or "
-                "-1 for all cores."
-            )
-        devices = self.devices
-        if devices is not None and not (isinstance(devices, list | tuple) and devices):
-            raise ValueError(
-                f"devices={devices!r} is not valid; pass None, or a list such as "
-                "['cuda:0', 'cuda:1']."
-            )
+        check_settings(self)
+
+    def _templates(self) -> list[Estimator]:
+        self._check_params()
+        return templates(self.estimator, self.n_estimators, labels=is_classifier(self))
 
     def _setup(
         self, data: TrainingSet, fit_params: Mapping[str, Any], *, warm: bool
@@ -122,27 +295,3 @@ class ScheduledEnsemble(BaseEnsemble):
             self.devices,
             params=self._route_fit_params(fit_params, data, self.n_estimators),
         )
-
-    def _warm_members(self, before: Mapping[str, Any]) -> list[Estimator | None]:
-        """Give the members to go on from, if they suit the new fit."""
-        members = before["estimators_"]
-        old = {"n_estimators": len(members), "n_outputs": before["_task"].n_outputs}
-        new = {"n_estimators": self.n_estimators, "n_outputs": self._task.n_outputs}
-        for name in "classes_", "n_features_in_", "feature_names_in_":
-            old[name] = np.asarray(before.get(name)).tolist()
-            new[name] = np.asarray(getattr(self, name, None)).tolist()
-        for name in sorted(old):
-            if old[name] != new[name]:
-                raise ValueError(
-                    f"warm_start=True goes on from the fitted members, but {name} "
-                    f"changed from {old[name]} to {new[name]}; pass warm_start=False "
-                    "to start again."
-                )
-        return [m if i in before["_active"] else None for i, m in enumerate(members)]
-
-    def _embed_training_set(self, team: Team, hidden: Array, aggregator: Any) -> Array:
-        data = team.data
-        if self._draws_regions or self._new_aggregator(aggregator).needs_embedding:
-            shown = data.subset(np.flatnonzero(~hidden)) if hidden.any() else data
-            self._fit_embedding(shown, team.members())
-        return self._embed(data.X)

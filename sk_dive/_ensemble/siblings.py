@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         engine: str = "auto",
         reset_weights: bool | None = None,
         devices: Any = None,
+        validation_fraction: float | None = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 3,
+        checkpoint_dir: str | PathLike[str] | None = None,
+        replay_size: int = 5000,
         n_jobs: int | None = None,
         warm_start: bool = False,
         random_state: Seed = None,
@@ -47,6 +53,11 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         self.engine = engine
         self.reset_weights = reset_weights
         self.devices = devices
+        self.validation_fraction = validation_fraction
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
+        self.checkpoint_dir = checkpoint_dir
+        self.replay_size = replay_size
         self.n_jobs = n_jobs
         self.warm_start = warm_start
         self.random_state = random_state
@@ -85,6 +96,11 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         engine: str = "auto",
         reset_weights: bool | None = None,
         devices: Any = None,
+        validation_fraction: float | None = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 3,
+        checkpoint_dir: str | PathLike[str] | None = None,
+        replay_size: int = 5000,
         n_jobs: int | None = None,
         warm_start: bool = False,
         random_state: Seed = None,
@@ -101,6 +117,11 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         self.engine = engine
         self.reset_weights = reset_weights
         self.devices = devices
+        self.validation_fraction = validation_fraction
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
+        self.checkpoint_dir = checkpoint_dir
+        self.replay_size = replay_size
         self.n_jobs = n_jobs
         self.warm_start = warm_start
         self.random_state = random_state

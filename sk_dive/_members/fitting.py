@@ -2,27 +2,23 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from sk_dive._data.rows import chunks, columns_of, is_slice_container, take_rows
+from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.task import Classification, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Array, Estimator
+from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import params_named, takes_weights
 from sk_dive._members.pool import answer
 from sk_dive._members.trainer import Lesson, blame
+from sk_dive._members.widening import widening
 
-#: Enough samples of a class for scikit-learn's default inner cross-validation.
-_PER_CLASS = 5
-#: A column with more distinct values than this is not a category.
-_MAX_CATEGORIES = 1000
 _BATCH_SIZE = 128
 _EPOCHS = 30
 _MIN_STEPS = 300
@@ -58,13 +54,13 @@ def refit(data: TrainingSet, recipe: Recipe, lesson: Lesson) -> tuple[Estimator,
     """
     data = data.with_columns(recipe.columns)
     with blame(recipe.index, recipe.template):
-        for rows in _widening(data, lesson.rows, recipe.seed):
+        for rows in widening(data, lesson.rows, recipe.seed):
             weight = data.weight.copy()
             weight[lesson.rows] = lesson.weight
             try:
                 member = _fit(recipe, data.subset(rows), weight[rows])
                 return member, losses_of(member, data)
-            except (ValueError, IndexError):
+            except (ValueError, LookupError, ArithmeticError):
                 if len(rows) == len(data):
                     raise
     raise AssertionError("the last subset is the whole training set")
@@ -82,7 +78,9 @@ def continue_fit(
             params = _params(recipe, "partial_fit", own)
             if isinstance(data.task, Classification):
                 params["classes"] = data.task.classes
-            member.partial_fit(own.X, data.task.decode(own.y), **params)
+            member.partial_fit(
+                _as_before(own.X, member), data.task.decode(own.y), **params
+            )
     return member
 
 
@@ -115,6 +113,12 @@ def stand_in(data: TrainingSet, weight: Array) -> Estimator:
     return dummy.fit(np.zeros((len(data), 1)), data.task.decode(data.y), weight)
 
 
+def _as_before(X: Samples, member: Estimator) -> Samples:
+    """Give X in the precision that a linear model has learnt in, as it insists."""
+    dtype = getattr(getattr(member, "coef_", None), "dtype", None)
+    return X.astype(dtype) if dtype is not None and hasattr(X, "astype") else X
+
+
 def _batch_size(member: Estimator, n: int) -> int:
     size = getattr(member, "batch_size", _BATCH_SIZE)
     return min(n, size if isinstance(size, int) else 200)  # the MLPs' "auto"
@@ -137,11 +141,32 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
             if isinstance(by_class, dict):
                 kept = {k: v for k, v in by_class.items() if k not in absent}
                 member.set_params(**{name: kept})
+    params |= _params(recipe, "fit", own)
     with warnings.catch_warnings():
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        member.fit(own.X, y, **params, **_params(recipe, "fit", own))
+        try:
+            member.fit(own.X, y, **params)
+        except ValueError as error:
+            if not _may_need_indices(member, own):
+                raise
+            member = clone(member)
+            try:
+                member.fit(own.X, own.y, **params)
+            except ValueError:
+                raise error from None
+            member.predicts_indices_ = True
     return member
+
+
+def _may_need_indices(member: Estimator, own: TrainingSet) -> bool:
+    """Tell whether a refusal may be of the labels: XGBoost takes only 0 to K - 1."""
+    by_class = params_named(member, "class_weight").values()
+    return (
+        isinstance(own.task, Classification)
+        and own.task.classes.tolist() != list(range(own.task.n_outputs))
+        and not any(isinstance(weights, dict) for weights in by_class)
+    )
 
 
 def _params(recipe: Recipe, method: str, own: TrainingSet) -> dict[str, Any]:
@@ -149,36 +174,3 @@ def _params(recipe: Recipe, method: str, own: TrainingSet) -> dict[str, Any]:
         key: own.metadata[value.name] if isinstance(value, PerSample) else value
         for key, value in recipe.params.get(method, {}).items()
     }
-
-
-def _widening(data: TrainingSet, rows: Array, seed: int) -> Iterator[Array]:
-    """Yield the rows, then with every class and category, then doubled up to all."""
-    yield rows
-    order = np.random.default_rng(seed).permutation(len(data))
-    wider = np.union1d(rows, _one_of_everything(data, order))
-    size = max(len(wider), _PER_CLASS)
-    while True:
-        if len(wider) > len(rows):
-            rows = wider
-            yield rows
-        if len(rows) == len(data):
-            return
-        wider = np.union1d(rows, order[:size])
-        size *= 2
-
-
-def _one_of_everything(data: TrainingSet, order: Array) -> Array:
-    """Pick a few samples of each class, and one of each value of each category."""
-    picked = [order[:1]]
-    if isinstance(data.task, Classification):
-        y = data.y[order]
-        picked += [order[y == label][:_PER_CLASS] for label in np.unique(y)]
-    X = data.X
-    table = len(getattr(X, "shape", ())) == 2
-    if table and not (sparse.issparse(X) or is_slice_container(X)):
-        for column in columns_of(X):
-            values = column.astype(str) if column.dtype.kind == "O" else column
-            first = np.unique(values[order], return_index=True)[1]
-            if len(first) <= min(_MAX_CATEGORIES, len(data) // 2):
-                picked.append(order[first])
-    return np.concatenate(picked)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from sk_dive._data.checks import encode
+from sk_dive._data.memory import check_memory
 from sk_dive._data.rows import n_rows, take_columns, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
@@ -26,6 +27,11 @@ def member_outputs(
     are 0. ``features`` holds each member's columns of X, if they differ.
     """
     n = n_rows(X)
+    check_memory(
+        8 * n * len(members) * task.n_outputs,
+        f"The {task.n_outputs:,} outputs of {len(members):,} members on {n:,} samples",
+        "pass fewer samples at a time",
+    )
     asked = np.ones((n, len(members)), dtype=bool) if asked is None else asked
     outputs = np.zeros((n, len(members), task.n_outputs))
     columns: Sequence[Array | None] = features or [None] * len(members)
@@ -66,6 +72,8 @@ def answer(member: Estimator, X: Samples, task: Task) -> Array:
 def _probabilities(member: Estimator, X: Samples, task: Classification) -> Array:
     """Give a column to every class of the task, whichever ones the member knows."""
     aligned = np.zeros((n_rows(X), task.n_outputs))
+    if getattr(member, "predicts_indices_", False):
+        task = Classification(np.arange(task.n_outputs))
     if hasattr(member, "predict_proba"):
         proba = np.asarray(member.predict_proba(X), dtype=np.float64)
         total = proba.sum(axis=1, keepdims=True)

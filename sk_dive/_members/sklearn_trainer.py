@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from sk_dive._data.memory import check_memory
 from sk_dive._data.rows import take_columns, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
@@ -22,7 +24,11 @@ from sk_dive._members.trainer import Budget, Lesson, Span, Trainer, blame
 from sk_dive._members.workers import Workers
 
 #: Below this many samples and seconds a member, workers cost more than they save.
-_SMALL_DATA, _QUICK = 2000, 0.02
+_SMALL_DATA, _QUICK = 500, 0.02
+#: A member that takes more seconds than this to answer is worth sending to a worker.
+_SLOW_ANSWER = 0.2
+#: A repeated value is a float64, and most members copy it.
+_BYTES_PER_CELL = 16
 
 
 class SklearnTrainer(Trainer):
@@ -45,11 +51,11 @@ class SklearnTrainer(Trainer):
         self._workers = workers
         self._totals = [
             budget.total(steps_alone(recipe.template, len(data)))
-            if is_incremental(recipe.template)
+            if is_incremental(recipe.template) and not _one_class(data)
             else None
             for recipe in recipes
         ]
-        self._lessons: list[Lesson | None] = [None] * len(recipes)
+        self.last_lessons: list[Lesson | None] = [None] * len(recipes)
         self._worth_it: bool | None = True if len(data) > _SMALL_DATA else None
         #: Each member's losses on the training set, where training measured them.
         self.known_losses: dict[int, Array] = {}
@@ -65,7 +71,7 @@ class SklearnTrainer(Trainer):
             if lesson is None or is_frozen(recipe.template):
                 continue
             if total is None:
-                if not _same(lesson, self._lessons[slot]):
+                if not _same(lesson, self.last_lessons[slot]):
                     tasks[slot] = recipe, None, lesson, 0
             elif steps := len(span.steps(total)):
                 tasks[slot] = recipe, self._members[slot], lesson, steps
@@ -73,7 +79,7 @@ class SklearnTrainer(Trainer):
         results = self._run(list(tasks.values()))
         for slot, (member, losses) in zip(tasks, results, strict=True):
             self._members[slot] = member
-            self._lessons[slot] = lessons[slot]
+            self.last_lessons[slot] = lessons[slot]
             self.known_losses[self.indices[slot]] = losses
         return most
 
@@ -87,16 +93,19 @@ class SklearnTrainer(Trainer):
         return done + self._workers.map(_train, rest, worth_it=bool(self._worth_it))
 
     def outputs(self, rows: Array, asked: Array | None = None) -> Array:
-        task = self._data.task
-        outputs = np.zeros((len(rows), len(self._members), task.n_outputs))
-        for slot, (recipe, member) in enumerate(
-            zip(self._recipes, self._members, strict=True)
-        ):
-            own = np.arange(len(rows)) if asked is None else asked[:, slot].nonzero()[0]
-            if len(own):
-                X = take_columns(take_rows(self._data.X, rows[own]), recipe.columns)
-                with blame(recipe.index, member):
-                    outputs[own, slot] = answer(member, X, task)
+        shape = len(rows), len(self._members)
+        asked = np.ones(shape, dtype=bool) if asked is None else asked
+        slots = np.flatnonzero(asked.any(axis=0))
+        tasks = [(self._recipes[s], self._members[s], rows[asked[:, s]]) for s in slots]
+        answers: list[Array] = []
+        while len(answers) < len(tasks):
+            start = time.perf_counter()
+            answers.append(_answer(self._data, *tasks[len(answers)]))
+            if time.perf_counter() - start > _SLOW_ANSWER:
+                answers += self._workers.map(_answer, tasks[len(answers) :])
+        outputs = np.zeros((*shape, self._data.task.n_outputs))
+        for slot, own in zip(slots, answers, strict=True):
+            outputs[asked[:, slot], slot] = own
         return outputs
 
     def export(self) -> list[Estimator]:
@@ -117,6 +126,12 @@ def _train(
         return member, losses_of(member, data.with_columns(recipe.columns))
 
 
+def _answer(data: TrainingSet, recipe: Recipe, member: Estimator, rows: Array) -> Array:
+    X = take_columns(take_rows(data.X, rows), recipe.columns)
+    with blame(recipe.index, member):
+        return answer(member, X, data.task)
+
+
 def _same(lesson: Lesson, last: Lesson | None) -> bool:
     return (
         last is not None
@@ -125,12 +140,29 @@ def _same(lesson: Lesson, last: Lesson | None) -> bool:
     )
 
 
+def _one_class(data: TrainingSet) -> bool:
+    return data.y.ndim == 1 and data.task.n_outputs == 1
+
+
 def _check_weights(recipe: Recipe, data: TrainingSet) -> None:
+    if takes_weights(recipe.template):
+        return
+    name = f"member {recipe.index} ({type(recipe.template).__name__})"
+    repeats = data.weight.sum()
+    shape = getattr(data.X, "shape", len(data))
+    cells = data.X.nnz if sparse.issparse(data.X) else np.prod(shape)
+    if repeats > len(data):
+        check_memory(
+            _BYTES_PER_CELL * repeats * (cells / len(data) + 2),
+            f"Repeating samples {repeats:,.0f} times in all for {name}, which takes no "
+            "sample_weight,",
+            "pass smaller weights, or a member that takes them",
+        )
     fractional = data.weight[data.weight % 1 != 0]
-    if len(fractional) and not takes_weights(recipe.template):
+    if len(fractional):
         raise ValueError(
-            f"member {recipe.index} ({type(recipe.template).__name__}) takes no "
-            f"sample_weight, and a weight of {fractional[0]} cannot be given to it as "
-            "repeated samples; pass whole-number weights, or a member that takes "
-            "them (a Pipeline does once its steps request them by metadata routing)."
+            f"{name} takes no sample_weight, and a weight of {fractional[0]} cannot be "
+            "given to it as repeated samples; pass whole-number weights, or a member "
+            "that takes them (a Pipeline does once its steps request them by metadata "
+            "routing)."
         )

@@ -35,6 +35,15 @@ class Setup:
     params: Sequence[Mapping[str, Mapping[str, Any]]] | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class TeamState:
+    """What a team knows beside its members, so that it can go on in another process."""
+
+    losses: Array
+    stale: Array
+    lessons: list[Lesson | None]
+
+
 class Team:
     """The members of one fit. Use it as a context, which owns the workers.
 
@@ -161,6 +170,15 @@ class Team:
             member if trained else stand_in(self.data, self.data.weight)
             for member, trained in zip(self.members(), self.trained, strict=True)
         ]
+
+    def state(self) -> TeamState:
+        """Give what :meth:`resume` needs. It changes as the team trains on."""
+        return TeamState(self._losses, self._stale, self._others.last_lessons)
+
+    def resume(self, state: TeamState) -> None:
+        """Take up the state of the team whose members this one was started from."""
+        self._losses, self._stale = state.losses, state.stale
+        self._others.last_lessons = state.lessons
 
     def _sklearn_trainer(self, indices: list[int]) -> SklearnTrainer:
         setup = self._setup

@@ -12,6 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from sk_dive._data.rows import is_slice_container
 from sk_dive._data.training_set import TrainingSet
+from sk_dive._members.cluster import Cluster
 
 
 class Workers:
@@ -23,6 +24,7 @@ class Workers:
         self._backend = get_active_backend()[0]
         self._threads = getattr(self._backend, "uses_threads", False)
         self.on_cluster = hasattr(self._backend, "client")
+        self._cluster = Cluster(self._backend, data)
         self._exit = ExitStack()
         self._parallel: Parallel | None = None
         self._payload: Any = data
@@ -46,11 +48,13 @@ class Workers:
         Work stays in this process if it is ``processes_only`` and joblib would use
         threads, or if it is not ``worth_it`` and the user did not set up a cluster.
         """
+        if tasks and self.on_cluster:
+            return self._cluster.map(function, tasks)
         if (
             not tasks
             or effective_n_jobs(self.n_jobs) == 1
             or (processes_only and self._threads)
-            or not (worth_it or self.on_cluster)
+            or not worth_it
         ):
             return [function(self.data, *task) for task in tasks]
         if self._parallel is None:
@@ -61,8 +65,6 @@ class Workers:
         )
 
     def _pack(self) -> Any:
-        if self.on_cluster:
-            return self._backend.client.scatter([self.data], broadcast=True)[0]
         if self._threads or is_slice_container(self.data.X):
             return self.data
         # joblib shares a large array once, but pickles frames and texts for each

@@ -1,0 +1,82 @@
+"""Run members' work on the dask cluster behind joblib's "dask" backend.
+
+Tasks go to its client directly. Through joblib, the training set would be sent again
+in every cycle, and a task whose input died with a worker would be awaited for ever.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from typing import Any
+
+from sklearn import config_context, get_config
+
+from sk_dive._data.training_set import TrainingSet
+
+
+class Cluster:
+    """Holds the training set on the workers for the length of one fit."""
+
+    def __init__(self, backend: Any, data: TrainingSet) -> None:
+        self._backend = backend
+        self._data = data
+        self._sent: Any = None
+
+    def map(
+        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
+    ) -> list[Any]:
+        """Give ``function(data, *task)`` for each task, in order."""
+        from distributed import KilledWorker
+
+        for last_try in False, True:
+            try:
+                return self._gather(function, tasks)
+            except (CancelledError, KilledWorker, TimeoutError) as error:
+                if last_try or not isinstance(error, CancelledError):
+                    raise RuntimeError(
+                        "The dask cluster lost its workers while the members trained "
+                        f"({type(error).__name__}: {error}); see the workers' logs, "
+                        "and pass checkpoint_dir to resume such a fit."
+                    ) from error
+                self._sent = None  # its only copy died with a worker
+        raise AssertionError("the last try returns or raises")
+
+    def _gather(
+        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
+    ) -> list[Any]:
+        client = self._backend.client
+        # Inside a worker, as in a grid search, waiting must not hold its thread.
+        with self._backend.retrieval_context():
+            if self._sent is None:
+                [self._sent] = client.scatter(
+                    [_Sealed(self._data)],
+                    broadcast=True,
+                    hash=False,
+                    timeout=self._backend.wait_for_workers_timeout,
+                )
+            futures = [
+                client.submit(
+                    _run,
+                    self._sent,
+                    _Sealed((function, task, get_config())),
+                    pure=False,
+                    **self._backend.submit_kwargs,
+                )
+                for task in tasks
+            ]
+            try:
+                return [sealed.content for sealed in client.gather(futures)]
+            finally:
+                client.cancel(futures)
+
+
+class _Sealed:
+    """Keeps dask from searching a value for tasks, and rebuilding its parts."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def _run(data: _Sealed, work: _Sealed) -> _Sealed:
+    function, task, config = work.content
+    with config_context(**config):
+        return _Sealed(function(data.content, *task))
