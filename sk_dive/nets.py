@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.rows import chunks, n_rows, take_rows, to_float
+from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array, Samples
 
 __all__ = ["DefaultNetClassifier", "DefaultNetRegressor"]
@@ -269,7 +270,7 @@ class _DefaultNet(NeuralNet):
         return torch.cat(parts).cpu().numpy()
 
 
-class DefaultNetClassifier(_DefaultNet, NeuralNetClassifier):
+class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     """A small multi-layer perceptron: the classifier for ``estimator=None``.
 
     It takes its sizes from the data and standardises its own input. Images are
@@ -333,7 +334,7 @@ class DefaultNetClassifier(_DefaultNet, NeuralNetClassifier):
         return self.classes_[best]
 
 
-class DefaultNetRegressor(_DefaultNet, NeuralNetRegressor):
+class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
     """A small multi-layer perceptron: the regressor for ``estimator=None``.
 
     It is :class:`DefaultNetClassifier` with a squared loss. It also standardises
