@@ -6,6 +6,11 @@ out samples that are provably too far. The rest are measured one pair at a time.
 
 import numpy as np
 
+from sk_dive._data.types import Array
+
+#: Distances and indices, each of shape (n_queries, n_neighbors), nearest first.
+Neighbors = tuple[Array, Array]
+
 _BLOCK = 2**21  # screened distances held at once
 _CHUNK = 2**16  # coordinates measured at once
 
@@ -13,7 +18,7 @@ _CHUNK = 2**16  # coordinates measured at once
 class ExactSearch:
     """Brute-force search among the samples ``Z``; ties go to the lower index."""
 
-    def __init__(self, Z: np.ndarray) -> None:
+    def __init__(self, Z: Array) -> None:
         n, d = Z.shape
         self.Z = Z
         self.frame = Frame(Z)
@@ -21,23 +26,25 @@ class ExactSearch:
         self.slack = (d + 8) * float(np.finfo(self.dtype).eps)
         # Padding lets any power of two up to 32 divide the columns into groups.
         self.screen = np.zeros((d + 1, -(-n // 32) * 32), dtype=self.dtype)
-        moved = self.frame.move(Z)
-        self.screen[:d, :n] = -2 * moved.T
-        self.screen[d, :n] = (1 - self.slack) * np.einsum("ij,ij->i", moved, moved)
+        for start in range(0, n, 4096):
+            moved = self.frame.move(Z[start : start + 4096])
+            part = self.screen[:, start : start + len(moved)]
+            part[:d] = -2 * moved.T
+            part[d] = (1 - self.slack) * np.einsum("ij,ij->i", moved, moved)
         self.screen[d, n:] = 1e36
 
-    def search(self, Q: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def search(self, Q: Array, k: int) -> Neighbors:
         """Give distances and indices, each (len(Q), k), for 1 <= k <= n."""
         distances = np.empty((len(Q), k))
         indices = np.empty((len(Q), k), dtype=np.intp)
-        step = max(1, _BLOCK // len(self.Z))
+        step = max(1, _BLOCK // max(self.screen.shape))
         for start in range(0, len(Q), step):
             block = slice(start, start + step)
             rows, found = self._candidates(Q[block], k)
             distances[block], indices[block] = nearest(self.Z, Q[block], rows, found, k)
         return distances, indices
 
-    def _candidates(self, Q: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(self, Q: Array, k: int) -> tuple[Array, Array]:
         n = len(self.Z)
         moved = self.frame.move(Q)
         norm = np.einsum("ij,ij->i", moved, moved)
@@ -68,20 +75,18 @@ class ExactSearch:
 class Frame:
     """A shift and a scale after which float32 holds the samples well."""
 
-    def __init__(self, Z: np.ndarray) -> None:
-        self.centre = np.median(Z[:: max(1, len(Z) // 256)], axis=0).astype(np.float64)
+    def __init__(self, Z: Array) -> None:
+        self.centre = np.median(Z[:: max(1, len(Z) // 256)].astype(np.float64), axis=0)
         sides = Z.max(axis=0) - self.centre, self.centre - Z.min(axis=0)
         self.scale = 2.0**20 / max(np.max(sides, initial=0), 1e-150)
 
-    def move(self, Z: np.ndarray) -> np.ndarray:
+    def move(self, Z: Array) -> Array:
         """Give ``Z`` in this frame, as float64; remote samples stay finite."""
         far = 1e16 / self.scale
         return np.clip(Z - self.centre, -far, far) * self.scale
 
 
-def nearest(
-    Z: np.ndarray, Q: np.ndarray, rows: np.ndarray, found: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest(Z: Array, Q: Array, rows: Array, found: Array, k: int) -> Neighbors:
     """Keep each query's k nearest among the pairs (``Q[rows]``, ``Z[found]``).
 
     ``rows`` ascends and names each query at least k times.

@@ -4,48 +4,57 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist, pdist
 
 from sk_dive._data.params import check_number
-from sk_dive._geometry.exact import ExactSearch
+from sk_dive._data.types import Array
+from sk_dive._geometry.approximate import CellSearch, partition
+from sk_dive._geometry.exact import ExactSearch, Neighbors
 
-Neighbors = tuple[np.ndarray, np.ndarray]
+#: The most samples that are searched exactly; benchmarks/neighbors.py shows why.
+MAX_EXACT = 40_000
 
 
 class NeighborIndex:
     """Euclidean neighbours among the samples ``Z``, of shape (n, d).
 
+    The search is exact up to ``MAX_EXACT`` samples. Above that it can miss a
+    neighbour, but the distances to those that it finds are still exact.
+
     A query's answer does not depend on the other queries in the call or on the
-    thread count, and several threads may query at once. A pickle holds only ``Z``
-    and ``seed``: the search structure is built again by the first query.
+    thread count, and several threads may query at once. A pickle holds only plain
+    arrays, from which the first query builds the search structure again.
     """
 
-    def __init__(self, Z: np.ndarray, seed: int = 0) -> None:
+    def __init__(self, Z: Array, seed: int = 0) -> None:
         self.Z = _check_embedding(Z).copy()
         if not len(self.Z):
             raise ValueError("There are no samples to search; pass at least one.")
         self.seed = int(seed)
-        self._search: ExactSearch | None = None
+        large = len(self.Z) > MAX_EXACT and self.Z.size > 0
+        self.partition = partition(self.Z, self.seed) if large else None
+        self._search: ExactSearch | CellSearch | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_search": None}
 
-    def query(self, Z: np.ndarray, n_neighbors: int) -> Neighbors:
+    def query(self, Z: Array, n_neighbors: int) -> Neighbors:
         """Give ascending distances and indices, each (len(Z), min(n_neighbors, n))."""
-        check_number("n_neighbors", n_neighbors, 1, integer=True)
         Z = _check_embedding(Z)
         if Z.shape[1] != self.Z.shape[1]:
             raise ValueError(
                 f"The embedding has {Z.shape[1]} columns, and had {self.Z.shape[1]} "
                 "in fit; use an embedding of fixed width."
             )
-        # Threads that race here build equal structures, so no lock is needed.
-        if self._search is None:
-            self._search = ExactSearch(self.Z)
-        return self._search.search(Z, min(int(n_neighbors), len(self.Z)))
+        return self._searcher().search(Z, self._cap(n_neighbors))
 
     def graph(self, n_neighbors: int) -> Neighbors:
         """Give the stored samples' neighbours, each sample itself in column 0."""
-        distances, indices = self.query(self.Z, n_neighbors)
+        searcher, k = self._searcher(), self._cap(n_neighbors)
+        if isinstance(searcher, CellSearch):
+            distances, indices = searcher.search_stored(k)
+        else:
+            distances, indices = searcher.search(self.Z, k)
         rows = np.flatnonzero(indices[:, 0] != np.arange(len(indices)))
         # Drop the sample where it stands, or else the farthest neighbour.
         drop = indices[rows] == rows[:, None]
@@ -55,17 +64,28 @@ class NeighborIndex:
             table[rows, 0] = first
         return distances, indices
 
+    def _cap(self, n_neighbors: int) -> int:
+        check_number("n_neighbors", n_neighbors, 1, integer=True)
+        return min(int(n_neighbors), len(self.Z))
+
+    def _searcher(self) -> ExactSearch | CellSearch:
+        # Threads that race here build equal structures, so no lock is needed.
+        if self._search is None:
+            if self.partition is None:
+                self._search = ExactSearch(self.Z)
+            else:
+                self._search = CellSearch(self.Z, *self.partition)
+        return self._search
+
 
 def similarity_graph(
-    Z: np.ndarray, graph: Neighbors | None, seed: int = 0
+    Z: Array, graph: Neighbors | None, seed: int = 0
 ) -> sparse.csr_array:
     """Give the (n, n) Gaussian kernel whose width is the mean pairwise distance.
 
     Entry [u, v] is set where u is among v's neighbours in ``graph``, and everywhere
     if ``graph`` is None.
     """
-    from scipy.spatial.distance import cdist, pdist
-
     n = len(Z)
     sample = np.random.default_rng(seed).choice(n, min(n, 512), replace=False)
     sigma = pdist(Z[sample]).mean() if n > 1 else 0.0
@@ -83,7 +103,7 @@ def similarity_graph(
     return sparse.csc_array(columns, shape=(n, n)).tocsr()
 
 
-def _check_embedding(Z: np.ndarray) -> np.ndarray:
+def _check_embedding(Z: Array) -> Array:
     Z = np.asarray(Z)
     Z = np.asarray(Z, np.float32 if Z.dtype == np.float32 else np.float64, order="C")
     if Z.ndim != 2:

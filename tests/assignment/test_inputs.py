@@ -173,7 +173,7 @@ assert _run.stats.cache_path is None
 try:
     sys.exit(f"started {numba.threading_layer()} threads")
 except ValueError:
-    assert "torch" not in sys.modules
+    assert not {"faiss", "torch"} & set(sys.modules)
 """
 
 
