@@ -1,5 +1,6 @@
 """What every report starts from: a checked ensemble, and its members' answers."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from sk_dive._data.checks import check_targets
 from sk_dive._data.types import Array, Estimator
 from sk_dive._ensemble.tasks import EnsembleClassifier
+from sk_dive._members.kinds import is_frozen
+from sk_dive._members.spec import named_estimators
 
 
 def check_ensemble(ensemble: Any) -> None:
@@ -59,3 +62,27 @@ def true_proba(proba: Array, truth: Array) -> Array:
     picked = proba[np.arange(len(truth)), ..., truth]
     picked[truth < 0] = 0
     return picked
+
+
+def member_names(ensemble: Estimator) -> list[str]:
+    """Give the name that the user gave each member, or else that of its class."""
+    return [
+        model_name(member, given)
+        for member, given in zip(ensemble.estimators_, cycle(_entries(ensemble)))
+    ]
+
+
+def _entries(ensemble: Estimator) -> Any:
+    return ensemble._spec if isinstance(ensemble._spec, list | tuple) else [None]
+
+
+def model_name(model: Estimator, entry: Any = None) -> str:
+    """Give the name in a (name, model) ``entry``, or else that of the model's class."""
+    model = model.estimator if is_frozen(model) else model
+    return next(iter(named_estimators([entry])), type(model).__name__)
+
+
+def mean_where(values: Array, mask: Array) -> Array:
+    """Average down the rows where ``mask`` holds, giving NaN if it never does."""
+    with np.errstate(invalid="ignore"):
+        return (values * mask).sum(axis=0) / mask.sum(axis=0)

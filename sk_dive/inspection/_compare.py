@@ -57,7 +57,7 @@ def compare(
     ----------
     estimator : classifier, list, DiverseEnsembleClassifier or None
         The member (None is the default net), or a configured ensemble, which may be
-        the last step of a Pipeline. It is cloned, and never fitted itself.
+        the last step of a Pipeline. It is cloned, and no checkpoint is written.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         The samples.
     y : array-like of shape (n_samples,)
@@ -154,7 +154,8 @@ def _ensemble_of(estimator: Any, seed: Seed) -> tuple[Estimator, Estimator | Non
     seed = ours.random_state if seed is None else seed
     drawn = draw_seed(seed)
     seed = seed if isinstance(seed, Integral) else drawn
-    return ours.set_params(random_state=seed, verbose=0), preprocessor
+    ours.set_params(random_state=seed, verbose=0, checkpoint_dir=None)
+    return ours, preprocessor
 
 
 def _folds(cv: Any, X: Samples, y: Array, seed: int) -> list[tuple[Array, Array]]:

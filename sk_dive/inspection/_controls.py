@@ -53,7 +53,10 @@ def control(ours: Estimator, method: str) -> Estimator:
     kind, routed = _CONTROLS[method]
     shared = kind().get_params(deep=False)
     params = {k: v for k, v in ours.get_params(deep=False).items() if k in shared}
-    params["n_stages"] = ours._clock().n_cycles
+    # A control has one cycle a stage, so each of our cycles is a stage there.
+    clock = ours._clock()
+    params["n_stages"] = clock.n_cycles
+    params["n_iter_no_change"] *= clock.cycles_per_stage
     if not routed:
         params["aggregator"] = "average"
     if method == "single":

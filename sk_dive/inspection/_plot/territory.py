@@ -1,0 +1,195 @@
+"""Where each member is asked."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+from sk_dive._data.params import check_number
+from sk_dive._data.rows import columns_of, is_frame
+from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._geometry.encoding import Encoder
+from sk_dive.inspection._answers import check_ensemble, member_names
+from sk_dive.inspection._plot.canvas import member_labels, panels
+
+
+class TerritoryDisplay:
+    """One map for each member, shaded by its share in the answers.
+
+    If X has two features that are floats, the whole plane is shaded. Otherwise the
+    samples are, placed by the first two principal components of their embedding; this
+    can put distant samples on top of each other. Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_samples, 2)
+        Where the samples are drawn.
+    weights : ndarray of shape (n_samples, n_members) or (n_y, n_x, n_members)
+        The shares of the members to draw: at the points, or on the grid.
+    members : list of str
+        The title of each map.
+    grid : (ndarray of shape (n_x,), ndarray of shape (n_y,)), default=None
+        The grid's coordinates, if the plane is shaded.
+    axis_labels : (str, str), default=("", "")
+        The names of the two axes.
+
+    Attributes
+    ----------
+    axes_ : ndarray of shape (n_members,)
+        The matplotlib axes of the maps.
+    figure_ : matplotlib.figure.Figure
+    """
+
+    def __init__(
+        self,
+        points: Array,
+        weights: Array,
+        *,
+        members: list[str],
+        grid: Sequence[Array] | None = None,
+        axis_labels: Sequence[str] = ("", ""),
+    ) -> None:
+        self.points = points
+        self.weights = weights
+        self.members = members
+        self.grid = grid
+        self.axis_labels = axis_labels
+
+    @classmethod
+    def from_estimator(
+        cls,
+        ensemble: Estimator,
+        X: Samples,
+        *,
+        members: Sequence[int] | None = None,
+        grid_resolution: int = 100,
+        n_cols: int = 5,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Find where an ensemble asks each member, and plot it.
+
+        Parameters
+        ----------
+        ensemble : fitted ensemble classifier
+            Its aggregator must give members shares, as all but ``Stacking`` do.
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The samples to draw.
+        members : list of int, default=None
+            The positions in ``estimators_`` of those to draw. None draws all.
+        grid_resolution : int, default=100
+            The number of points along each side of a shaded plane.
+        n_cols : int, default=5
+            How many maps stand side by side.
+        ax : matplotlib.axes.Axes or array-like of one a member, default=None
+            Where to draw. A single axes is replaced by the maps, and None makes a
+            figure.
+        **kwargs : dict
+            Passed to ``pcolormesh`` or to ``scatter``, whichever does the shading.
+
+        Returns
+        -------
+        display : TerritoryDisplay
+        """
+        check_ensemble(ensemble)
+        check_number("grid_resolution", grid_resolution, 2, integer=True)
+        if not hasattr(ensemble, "member_weights"):
+            raise ValueError(
+                f"{type(ensemble.aggregator_).__name__} gives members no shares, so "
+                "they have no territories; plot ensemble.with_aggregator('local_loss', "
+                "X, y) instead."
+            )
+        titles = member_labels(member_names(ensemble))
+        members = list(range(len(titles)) if members is None else members)
+        for member in members or [None]:  # type: ignore[list-item]
+            check_number("members", member, 0, len(titles) - 1, integer=True)
+        X = ensemble._checked(X)
+        grid = None
+        if _is_plane(X):
+            points = np.column_stack(columns_of(X))
+            grid = [_span(column, grid_resolution) for column in columns_of(X)]
+            weights = ensemble.member_weights(_samples_on(grid, X))
+            weights = weights.reshape(grid_resolution, grid_resolution, -1)
+            names = list(map(str, getattr(X, "columns", ["Feature 0", "Feature 1"])))
+        else:
+            points, weights = _project(ensemble, X), ensemble.member_weights(X)
+            names = ["Component 1", "Component 2"]
+        display = cls(
+            points,
+            weights[..., members],
+            members=[f"Member {titles[member]}" for member in members],
+            grid=grid,
+            axis_labels=names,
+        )
+        return display.plot(ax, n_cols=n_cols, **kwargs)
+
+    def plot(self, ax: Any = None, *, n_cols: int = 5, **kwargs: Any) -> Self:
+        """Draw the maps.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or array-like of one a member, default=None
+            Where to draw. A single axes is replaced by the maps, and None makes a
+            figure.
+        n_cols : int, default=5
+            How many maps stand side by side.
+        **kwargs : dict
+            Passed to ``pcolormesh`` or to ``scatter``, whichever does the shading.
+
+        Returns
+        -------
+        display : TerritoryDisplay
+        """
+        check_number("n_cols", n_cols, 1, integer=True)
+        self.axes_ = panels(ax, len(self.members), n_cols, (2.2, 2.2))
+        limits = {} if "norm" in kwargs else {"vmin": 0, "vmax": self.weights.max()}
+        style = {"cmap": "Blues", **limits, **kwargs}
+        for index, panel in enumerate(self.axes_):
+            share = self.weights[..., index]
+            if self.grid is None:
+                panel.scatter(*self.points.T, s=4, c="0.8", linewidths=0)
+                asked = np.argsort(share)[np.count_nonzero(share == 0) :]
+                dots = {"s": 10, "linewidths": 0, "c": share[asked], **style}
+                shade = panel.scatter(*self.points[asked].T, **dots)
+            else:
+                shade = panel.pcolormesh(*self.grid, share, **style)
+                panel.scatter(*self.points.T, s=3, c="C1", linewidths=0)
+            panel.set_title(self.members[index], size="medium")
+            panel.set(xlabel=self.axis_labels[0], ylabel=self.axis_labels[1])
+            panel.label_outer()
+        self.figure_ = self.axes_[0].figure
+        self.figure_.colorbar(shade, ax=self.axes_, label="Share in the answer")
+        return self
+
+
+def _is_plane(X: Samples) -> bool:
+    """Tell whether X has two features, between whose values others make sense."""
+    if not (is_frame(X) or isinstance(X, np.ndarray)) or X.shape[1:] != (2,):
+        return False
+    return all(c.dtype.kind == "f" and np.isfinite(c).any() for c in columns_of(X))
+
+
+def _span(column: Array, count: int) -> Array:
+    # No margin: a member may refuse values beyond the data, such as negative ones.
+    known = column[np.isfinite(column)]
+    return np.linspace(known.min(), known.max(), count, dtype=column.dtype)
+
+
+def _samples_on(grid: Sequence[Array], X: Samples) -> Samples:
+    """Give the grid's points in the same kind of container as X."""
+    columns = [coordinate.ravel() for coordinate in np.meshgrid(*grid)]
+    if is_frame(X):
+        return type(X)(dict(zip(X.columns, columns, strict=True)))
+    return np.column_stack(columns)
+
+
+def _project(ensemble: Estimator, X: Samples) -> Array:
+    Z = ensemble.embed(X)
+    if not Z.shape[1]:  # the aggregator needed no embedding
+        Z = Encoder().fit(X, np.ones(len(Z)), 0).transform(X)
+    points = np.zeros((len(Z), 2))
+    if np.ptp(Z, axis=0).any():
+        count = min(2, Z.shape[1])
+        points[:, :count] = PCA(count, random_state=0).fit_transform(Z)
+    return points

@@ -1,0 +1,154 @@
+import importlib
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from scipy import sparse
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+
+import sk_dive
+from sk_dive import BaggingEnsembleClassifier, DiverseEnsembleClassifier
+from sk_dive.aggregation import LocalLoss
+from sk_dive.inspection import (
+    CurriculumDisplay,
+    DendrogramDisplay,
+    ExpertiseDisplay,
+    TerritoryDisplay,
+)
+from tests.inspection.cases import Table, ensembles, kind, labels, line, moons, pool
+
+TABLES, TRUTH = [[0.1, 0.2, 0.9, 0.3], [0.4, 0.8, 0.3, 0.8]], labels("ccdd")
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def texts(artists):
+    return [artist.get_text() for artist in artists]
+
+
+def test_expertise_shows_accuracy_by_member_and_class(ax):
+    display = ExpertiseDisplay.from_estimator(
+        pool(TABLES, TRUTH), line(4), TRUTH, ax=ax
+    )
+    np.testing.assert_equal(display.im_.get_array().data, [[1, 0.5], [0.5, 0.5]])
+    assert texts(ax.get_xticklabels()) == ["cat", "dog"]
+    assert texts(ax.texts) == ["1.00", "0.50", "0.50", "0.50"]
+
+
+def test_the_dendrogram_joins_members_at_their_mean_distance(ax):
+    answers = {"a": [0, 0, 0, 0], "b": [1, 1, 1, 1], "c": [0, 0, 0, 1]}
+    models = [(name, Table(dog).fit()) for name, dog in answers.items()]
+    display = DendrogramDisplay.from_estimator(models, line(4), ax=ax)
+    assert display.linkage_[:, :3].tolist() == [[0, 2, 0.25], [1, 3, (1 + 0.75) / 2]]
+    assert texts(ax.get_yticklabels()) == ["1 b", "0 a", "2 c"]
+    with pytest.raises(ValueError, match="there is 1"):
+        DendrogramDisplay.from_estimator(models[:1], line(4), ax=ax)
+
+
+def test_the_curriculum_shows_the_limits_that_were_asked_for(ax):
+    model = DiverseEnsembleClassifier(
+        GaussianNB(),
+        4,
+        n_stages=3,
+        cycles_per_stage=1,
+        estimators_per_sample=(3, 1),
+        capacity=(1, 2),
+        random_state=0,
+    )
+    display = CurriculumDisplay.from_estimator(model.fit(*moons()), ax=ax)
+    k, p = (panel.lines[0].get_xydata().T.tolist() for panel in display.axes_[:2])
+    assert k == [[0, 1, 2], [3, 2, 1]]
+    assert p == [[0, 1, 2], [30, 45, 60]]
+
+
+def test_cycles_share_their_stage_and_a_rejected_proposal_is_marked(ax):
+    history = dict.fromkeys(["k", "p", "intra", "inter", "assigned_loss"], (4, 3, 2))
+    history |= {"stage": [0, 0, 1], "accepted": [True, False, True]}
+    losses, crosses = CurriculumDisplay(history).plot(ax).axes_[3].lines
+    assert losses.get_xdata().tolist() == [0, 0.5, 1]
+    assert crosses.get_xydata().tolist() == [[0.5, 3]]
+
+
+@pytest.mark.parametrize("frame", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_territories_in_a_plane_are_shaded_where_members_are_asked(ax, frame):
+    # Each member is always right on one side, and always wrong on the other.
+    X = np.column_stack([np.arange(4.0), [0, 0.1, 0, 0.1]])
+    model = pool([[0, 0, 0, 0], [1, 1, 1, 1]], TRUTH, LocalLoss(1, n_neighbors=1))
+    model.fit(frame(X), TRUTH)
+    display = TerritoryDisplay.from_estimator(
+        model, frame(X), members=[1], grid_resolution=4, ax=ax
+    )
+    [panel] = display.axes_
+    assert panel.get_title() == "Member 1"
+    assert panel.collections[0].get_array().tolist() == [[0, 0, 1, 1]] * 4
+
+
+@pytest.mark.parametrize("aggregator", ["local_loss", "confidence"])
+def test_other_samples_are_projected_and_shaded_by_their_share(ax, aggregator):
+    X, y = moons(60)
+    X = sparse.csr_array(np.hstack([X, X**2]))
+    tree = DecisionTreeClassifier(max_depth=2)
+    model = BaggingEnsembleClassifier(tree, 4, aggregator=aggregator, random_state=0)
+    display = TerritoryDisplay.from_estimator(model.fit(X, y), X, ax=ax)
+    assert display.points.shape == (60, 2)
+    assert len(np.unique(display.points, axis=0)) == 60
+    for panel, shares in zip(display.axes_, model.member_weights(X).T, strict=True):
+        assert panel.collections[1].get_array().tolist() == sorted(shares[shares > 0])
+
+
+@pytest.mark.parametrize("model", ensembles(), ids=kind)
+def test_every_ensemble_can_be_drawn(model):
+    X, y = moons(60)
+    model.fit(X, y)
+    axes = Figure().subplots(2, 3).ravel()
+    ExpertiseDisplay.from_estimator(model, X, y, ax=axes[0], cmap="gray")
+    DendrogramDisplay.from_estimator(model, X, ax=axes[1])
+    TerritoryDisplay.from_estimator(model, X, grid_resolution=5, ax=axes[2:])
+    assert all(ax.has_data() for ax in axes)
+
+
+def test_a_display_makes_its_own_figure_and_renders(tmp_path):
+    pyplot.switch_backend("agg")
+    display = TerritoryDisplay.from_estimator(pool(TABLES, TRUTH), line(4))
+    display.figure_.savefig(tmp_path / "map.png", dpi=30)
+    pyplot.close(display.figure_)
+    assert pyplot.imread(tmp_path / "map.png").std() > 0
+
+
+def test_what_cannot_be_drawn_is_named(ax):
+    model, X = pool(TABLES, TRUTH), line(4)
+    with pytest.raises(TypeError, match="follows no curriculum"):
+        CurriculumDisplay.from_estimator(model, ax=ax)
+    with pytest.raises(ValueError, match="Stacking gives members no shares"):
+        TerritoryDisplay.from_estimator(pool(TABLES, TRUTH, "stacking"), X, ax=ax)
+    with pytest.raises(ValueError, match="members=2"):
+        TerritoryDisplay.from_estimator(model, X, members=[2], ax=ax)
+    with pytest.raises(ValueError, match="1 axes, but the plot has 2 panels"):
+        TerritoryDisplay.from_estimator(model, X, ax=[ax])
+
+
+def test_only_drawing_needs_matplotlib(monkeypatch):
+    monkeypatch.setattr(sk_dive, "inspection", None)
+    for name in list(sys.modules):
+        if name.startswith("sk_dive.inspection"):
+            monkeypatch.delitem(sys.modules, name)
+        elif name.partition(".")[0] == "matplotlib":
+            monkeypatch.setitem(sys.modules, name, None)
+    fresh = importlib.import_module("sk_dive.inspection")
+    display = fresh.ExpertiseDisplay([[1.0]], members=["0"], classes=["cat"])
+    with pytest.raises(ImportError, match=r"pip install 'sk_dive\[plot\]'"):
+        display.plot()
+
+
+@pytest.mark.filterwarnings("error")
+def test_identical_members_make_a_flat_dendrogram_without_a_warning(ax):
+    DendrogramDisplay(np.zeros((2, 2)), members=["0", "1"]).plot(ax)
+    assert ax.has_data()
