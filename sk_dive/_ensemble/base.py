@@ -124,6 +124,7 @@ class BaseEnsemble(MetaEstimator):
         self._check_parts(templates)
         for name in "n_features_in_", "feature_names_in_", "best_stage_", "_replay":
             vars(self).pop(name, None)
+        self.__dict__.pop("kept_members_", None)
         self._needs = needs_of(templates)
         X = check_samples(self, X, self._needs, reset=True)
         labels = is_classifier(self)
@@ -172,7 +173,7 @@ class BaseEnsemble(MetaEstimator):
         """Drop all but these trained members. The aggregator must be fitted anew."""
         self.kept_members_ = kept
         self._set_members([self.estimators_[index] for index in kept])
-        state, spec = vars(self), self._spec
+        state, spec = self.__dict__, self._spec
         if isinstance(spec, list | tuple):
             places = kept % len(spec)
             if len(set(places)) < len(places):  # a name may not stand twice

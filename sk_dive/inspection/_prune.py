@@ -116,9 +116,9 @@ def _search(loss_of: Callable[[list[int]], float], m: int, size: int) -> list[in
 
 def _narrowed(aggregator: Any, chosen: list[int]) -> Any:
     """Give an unfitted copy of an aggregator that suits the chosen members."""
-    aggregator = clone(aggregator)
-    for kind, name in _PER_MEMBER.items():
-        if isinstance(aggregator, kind) and getattr(aggregator, name) is not None:
-            numbers = np.asarray(getattr(aggregator, name))[chosen]
-            aggregator.set_params(**{name: numbers.tolist()})
-    return aggregator
+    params = {
+        name: np.asarray(getattr(aggregator, name))[chosen].tolist()
+        for kind, name in _PER_MEMBER.items()
+        if isinstance(aggregator, kind) and getattr(aggregator, name) is not None
+    }
+    return clone(aggregator).set_params(**params)
