@@ -2,8 +2,9 @@
 
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,10 +12,14 @@ from scipy import sparse
 from sk_dive._data.params import derive_seed
 from sk_dive._data.task import MAX_LOSS
 from sk_dive._data.types import Array
+from sk_dive._ensemble.hold_out import hidden_error
+from sk_dive._ensemble.plan import Plan
 from sk_dive._ensemble.schedule import Clock, Record, Schedule
+from sk_dive._ensemble.starts import bootstrap, cells, regions
 from sk_dive._geometry.neighbors import NeighborIndex, similarity_graph
 from sk_dive._members.team import Team
 from sk_dive._members.trainer import Span
+from sk_dive.aggregation import BaseAggregator
 from sk_dive.assignment import assign, objective
 
 #: A reward is this minus a loss, so every pair is worth something.
@@ -24,62 +29,49 @@ _DENSE_SMOOTHING_NEIGHBORS = 16
 _TIES, _BACKGROUND = 2**20, 2**20 + 1
 
 
-@dataclass(frozen=True)
-class Plan:
-    """A curriculum's settings. Pairs hold the first and the last stage's value."""
-
-    estimators_per_sample: tuple[int, int]
-    capacity: tuple[float, float]
-    intra: float
-    inter: float
-    decay: float
-    smoothing: float
-    background: float
-    n_neighbors: int | None
-
-    def at(self, stage: int, n_stages: int, n: int, m: int) -> Record:
-        """Give a stage's k, p and diversity weights, for n samples and m members."""
-        progress = stage / (n_stages - 1) if n_stages > 1 else 1
-        k = np.interp(progress, [0, 1], np.minimum(self.estimators_per_sample, m))
-        p = np.interp(progress, [0, 1], self.capacity) * n / m
-        fade = (1 - self.decay) ** stage
-        return {
-            "k": int(k + 0.5),
-            "p": max(1, math.ceil(min(p, n) - 1e-9)),
-            "intra": self.intra * fade,
-            "inter": self.inter * fade,
-        }
-
-
 class Curriculum(Schedule):
-    """Hands each member the samples that it is good at, under the plan's limits.
+    """Hands each member the samples that it is good at, under a plan's limits.
 
-    ``first`` is (n_samples, n_members): what members train on before any loss is
-    measured. With None they start as they are.
+    ``plans`` maps each start that may be tried to the plan that follows it. Of
+    several, the one that does best on the hidden samples under ``aggregator`` goes on
+    (None stands for "auto").
     """
 
     def __init__(
-        self, plan: Plan, first: Array | None, Z: Array, clock: Clock, seed: int
+        self,
+        plans: Mapping[str | None, Plan],
+        Z: Array,
+        clock: Clock,
+        seed: int,
+        aggregator: BaseAggregator | None = None,
     ) -> None:
         super().__init__(np.empty((0, 0)), clock, seed)
-        self.plan = plan
-        self.first = first
         self.Z = Z
         self.held = np.empty((0, 0), dtype=bool)
+        self.init = next(iter(plans))
+        self._plans = plans
+        self._aggregator = aggregator
+
+    @property
+    def plan(self) -> Plan:
+        return self._plans[self.init]
 
     @property
     def assignment(self) -> Array:
         return self.held
 
+    def summary(self) -> dict[str, Any]:
+        return {"init_": self.init}
+
     def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
-        limits = self.plan.at(stage, self.clock.n_stages, len(self.Z), len(team))
         records = []
         for cycle in range(self.clock.cycles_per_stage):
             span, opening = self.clock.span(stage, cycle), {}
-            if stage == cycle == 0 and self.first is not None:
+            if stage == cycle == 0 and self.init and not team.trained.all():
                 middle = span.stop / 2
-                opening = self.teach(team, self.first, hidden, Span(span.start, middle))
+                opening = self._open(team, hidden, Span(span.start, middle))
                 span = Span(middle, span.stop)
+            limits = self.plan.at(stage, self.clock.n_stages, len(self.Z), len(team))
             record = {"stage": stage, **limits}
             record |= self._reassign(team, limits, hidden, compete=cycle > 0)
             record |= self.teach(team, self.weights, hidden, span)
@@ -89,6 +81,27 @@ class Curriculum(Schedule):
             if not (record["accepted"] or team.incremental):
                 break  # no member has changed, so the next proposal would not either
         return records
+
+    def _open(self, team: Team, hidden: Array, span: Span) -> Record:
+        """Train the members on their first samples, choosing the start if need be."""
+        began = time.perf_counter()
+        if len(self._plans) > 1 and hidden.any():
+            errors = {}
+            for init in self._plans:
+                self.teach(team, self._first(init, team), hidden, span)
+                errors[init] = hidden_error(team, self.Z, hidden, self._aggregator)
+            self.init = min(errors, key=lambda init: round(errors[init], 9))
+        record = self.teach(team, self._first(self.init, team), hidden, span)
+        return record | {"train_time": time.perf_counter() - began}
+
+    def _first(self, init: str | None, team: Team) -> Array:
+        data, m = team.data, len(team)
+        if init == "bootstrap":
+            return bootstrap(data.weight, m, 1.0, self.seed)
+        k = self._plans[init].estimators_per_sample[0]
+        if init == "cells":
+            return cells(self.Z, data.y, m, k, self.seed) * data.weight[:, None]
+        return regions(self.Z, m, k, self.seed) * data.weight[:, None]
 
     def _reassign(
         self, team: Team, limits: Record, hidden: Array, *, compete: bool

@@ -5,12 +5,15 @@ from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
-from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.types import Array, Seed
-from sk_dive._ensemble.curriculum import Curriculum, Plan
-from sk_dive._ensemble.schedule import Clock, Schedule, bootstrap, regions
+from sk_dive._ensemble.base import is_auto
+from sk_dive._ensemble.curriculum import Curriculum
+from sk_dive._ensemble.plan import check_curriculum, plan_of
+from sk_dive._ensemble.schedule import Clock, Schedule
 from sk_dive._ensemble.scheduled import ScheduledEnsemble
 from sk_dive._ensemble.tasks import EnsembleClassifier, EnsembleRegressor
+from sk_dive._members.kinds import is_incremental
+from sk_dive._members.spec import listed_estimators
 from sk_dive._members.team import Team
 
 #: The published method, with every addition of this library switched off.
@@ -35,6 +38,7 @@ PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
 class DiverseEnsemble(ScheduledEnsemble):
     """The parameters and the schedule that classifier and regressor share."""
 
+    init_: str | None
     _draws_regions = True
 
     def __init__(
@@ -42,17 +46,17 @@ class DiverseEnsemble(ScheduledEnsemble):
         estimator: Any = None,
         n_estimators: int = 10,
         *,
-        n_stages: int = 8,
+        n_stages: int = 5,
         cycles_per_stage: int = 1,
         steps_per_cycle: int | str = "auto",
         init: str | None = "auto",
-        estimators_per_sample: int | tuple[int, int] | str = (4, 3),
-        capacity: float | tuple[float, float] | str = (5.0, 4.0),
+        estimators_per_sample: int | tuple[int, int] | str = "auto",
+        capacity: float | tuple[float, float] | str = "auto",
         intra_diversity: float = 0.1,
         inter_diversity: float = 0.1,
         diversity_decay: float = 0.2,
-        loss_smoothing: float | str = 0.8,
-        background: float | str = 0.1,
+        loss_smoothing: float | str = "auto",
+        background: float | str = "auto",
         embedding: Any = "auto",
         n_neighbors: int | None = 16,
         aggregator: Any = "auto",
@@ -100,53 +104,27 @@ class DiverseEnsemble(ScheduledEnsemble):
 
     def _check_params(self) -> None:
         super()._check_params()
-        check_number("cycles_per_stage", self.cycles_per_stage, 1, integer=True)
-        check_choice("init", self.init, ["auto", "bootstrap", "kmeans", None])
-        for k in _ends("estimators_per_sample", self.estimators_per_sample):
-            check_number("estimators_per_sample", k, 1, integer=True)
-        for p in _ends("capacity", self.capacity):
-            check_number("capacity", p, above=True)
-        check_number("intra_diversity", self.intra_diversity)
-        check_number("inter_diversity", self.inter_diversity)
-        check_number("diversity_decay", self.diversity_decay, 0, 1)
-        check_number("loss_smoothing", self.loss_smoothing, 0, 1)
-        check_number("background", self.background, 0, 1)
-        check_number("n_neighbors", self.n_neighbors, 1, integer=True, also=[None])
+        check_curriculum(self)
 
     def _clock(self) -> Clock:
         return Clock(self.n_stages, self.cycles_per_stage)
 
+    def _tries_starts(self) -> bool:
+        # Trying a start and going back is free only for members that are refitted.
+        members = listed_estimators(self.estimator)
+        refitted = bool(members) and not any(map(is_incremental, members))
+        return is_auto(self.init) and refitted
+
     def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
-        plan = Plan(
-            _ends("estimators_per_sample", self.estimators_per_sample),
-            _ends("capacity", self.capacity),
-            self.intra_diversity,
-            self.inter_diversity,
-            self.diversity_decay,
-            self.loss_smoothing,
-            self.background,
-            self.n_neighbors,
+        starts = ["kmeans" if is_auto(self.init) else self.init]
+        if self._tries_starts():
+            warm = self.warm_start and hasattr(self, "init_")
+            starts = [self.init_] if warm else ["bootstrap", "cells"]
+        plans = {init: plan_of(self, init) for init in starts}
+        given = (
+            None if is_auto(self.aggregator) else self._new_aggregator(self.aggregator)
         )
-        weight, m = team.data.weight, len(team)
-        if self.init is None or team.trained.all():
-            first = None
-        elif self.init == "bootstrap":
-            first = bootstrap(weight, m, 1.0, seed)
-        else:
-            first = regions(Z, m, plan.estimators_per_sample[0], seed) * weight[:, None]
-        return Curriculum(plan, first, Z, self._clock(), seed)
-
-
-def _ends(name: str, value: Any) -> tuple[Any, Any]:
-    """Give a setting's value in the first stage and in the last."""
-    if not isinstance(value, tuple | list):
-        return value, value
-    if len(value) != 2:
-        raise ValueError(
-            f"{name}={value!r} is not valid; pass one number, or a pair (first stage, "
-            "last stage)."
-        )
-    return value[0], value[1]
+        return Curriculum(plans, Z, self._clock(), seed, given)
 
 
 class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):

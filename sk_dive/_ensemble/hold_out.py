@@ -1,18 +1,21 @@
 """Samples kept from the members for a while, so that "auto" can judge them fairly."""
 
 import numpy as np
+from sklearn.base import clone
 
+from sk_dive._data.task import error_unit
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 from sk_dive._members.team import Team
 from sk_dive.aggregation import BaseAggregator
-from sk_dive.aggregation._auto import choose_aggregator
+from sk_dive.aggregation._auto import answer_errors, choose_aggregator
+from sk_dive.aggregation._mixing import shares
 
-_SHARE, _MOST, _FEWEST = 0.15, 1000, 10
+_SHARE, _MOST, _FEWEST = 0.2, 1000, 10
 #: A class keeps at least this many samples in sight.
 _KEPT_PER_CLASS = 5
-#: The router that is judged consults at most this many samples.
-_MAX_STORED = 30_000
+#: The router that is judged consults at most this many samples and outputs.
+_MAX_STORED, _MAX_OUTPUTS = 30_000, 2 * 10**7
 
 
 def hold_out(data: TrainingSet, seed: int) -> Array:
@@ -41,11 +44,36 @@ def judging_stage(team: Team, n_stages: int) -> int:
 
 def judge(team: Team, Z: Array, hidden: Array) -> BaseAggregator:
     """Choose the aggregator that does best on the hidden samples."""
-    data = team.data
-    shown = np.flatnonzero(~hidden)
-    shown = shown[:: -(-len(shown) // _MAX_STORED)]
-    rows = np.concatenate([shown, np.flatnonzero(hidden)])
-    outputs = team.outputs(rows)[:, team.trained]
-    return choose_aggregator(
-        Z[rows], outputs, data.y[rows], data.weight[rows], hidden[rows]
+    return choose_aggregator(*_evidence(team, Z, hidden))
+
+
+def hidden_error(
+    team: Team, Z: Array, hidden: Array, aggregator: BaseAggregator | None
+) -> float:
+    """Give the team's error on the hidden samples; None chooses the aggregator."""
+    Z, outputs, y, weight, hidden = evidence = _evidence(team, Z, hidden)
+    aggregator = clone(aggregator or choose_aggregator(*evidence))
+    Z = Z if aggregator.needs_embedding else Z[:, :0]
+    shown = ~hidden
+    aggregator.fit(Z[shown], outputs[shown], y[shown], sample_weight=weight[shown])
+    Z, outputs = Z[hidden], outputs[hidden]
+    selected = aggregator.select(Z)
+    selected = shares(np.ones(outputs.shape[:2]) if selected is None else selected)
+    outputs = outputs * (selected > 0)[:, :, None]
+    answer = aggregator.combine(
+        outputs, shares(aggregator.reweight(Z, outputs, selected))
     )
+    errors = answer_errors(answer, y[hidden], error_unit(y) if y.ndim == 2 else None)
+    return float(np.average(errors, weights=weight[hidden]))
+
+
+def _evidence(
+    team: Team, Z: Array, hidden: Array
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Give Z, outputs, y, weights and ``hidden`` for a bounded number of samples."""
+    data = team.data
+    most = min(_MAX_STORED, _MAX_OUTPUTS // (len(team) * data.task.n_outputs) + 100)
+    shown = np.flatnonzero(~hidden)
+    rows = np.concatenate([shown[:: -(-len(shown) // most)], np.flatnonzero(hidden)])
+    outputs = team.outputs(rows)[:, team.trained]
+    return Z[rows], outputs, data.y[rows], data.weight[rows], hidden[rows]

@@ -16,15 +16,16 @@ from sk_dive._members.trainer import MemberError
 class Progress:
     """What a checkpoint holds.
 
-    ``aggregator`` is only a placeholder while any sample is ``hidden`` from the
-    members. ``stage`` is the next one to run. ``best`` holds the fitted attributes of
-    the best stage so far, under early stopping.
+    If the fit ``chooses`` it, ``aggregator`` is only a placeholder while any sample is
+    ``hidden`` from the members. ``stage`` is the next one to run. ``best`` holds the
+    fitted attributes of the best stage so far, under early stopping.
     """
 
     seed: int
     aggregator: Any
     hidden: Array
     members: list[Estimator | None] | None = None
+    chooses: bool = False
     stage: int = 0
     records: list[Record] = field(default_factory=list)
     embedding: Estimator = None
@@ -45,7 +46,8 @@ class Progress:
         try:
             self.records += schedule.run_stage(team, self.stage, self.hidden)
             if self.hidden.any() and self.stage == last_hidden:
-                self.aggregator = judge(team, Z, self.hidden)
+                if self.chooses:
+                    self.aggregator = judge(team, Z, self.hidden)
                 self.hidden = np.zeros_like(self.hidden)
                 schedule.finish(team, self.records[-1])
         except MemberError as error:

@@ -6,8 +6,6 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.metrics import euclidean_distances
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Array
@@ -15,9 +13,6 @@ from sk_dive._members.team import Team
 from sk_dive._members.trainer import Lesson, Span
 
 Record = dict[str, Any]
-
-#: k-means finds its centres on at most this many samples.
-_MAX_CLUSTERED = 20_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +47,10 @@ class Schedule:
         """Who holds which sample, as (n_samples, n_members) booleans."""
         return self.weights > 0
 
+    def summary(self) -> dict[str, Any]:
+        """Give the fitted attributes that tell what the schedule chose."""
+        return {}
+
     def state(self) -> dict[str, Any]:
         """Give the attributes that a checkpoint needs: all but Z and the caches."""
         return {k: v for k, v in vars(self).items() if k != "Z" and k[0] != "_"}
@@ -83,29 +82,3 @@ class Schedule:
             "rows_trained": sum(len(lesson.rows) for lesson in lessons if lesson),
             "train_time": time.perf_counter() - start,
         }
-
-
-def bootstrap(weight: Array, n_members: int, size: float, seed: int) -> Array:
-    """Draw samples with replacement, and give (n_samples, n_members) counts.
-
-    ``size`` is a number of draws if it is an integer, else a share of the samples.
-    Whole-number weights count as repeated samples.
-    """
-    if isinstance(size, float):
-        total = len(weight) if (weight % 1).any() else min(weight.sum(), 2.0**53)
-        size = max(1, round(size * total))
-    rng = np.random.default_rng(seed)
-    return rng.multinomial(size, weight / weight.sum(), n_members).T.astype(float)
-
-
-def regions(Z: Array, n_members: int, per_sample: int, seed: int) -> Array:
-    """Give each sample to its nearest k-means centres, as (n_samples, n_members)."""
-    rng = np.random.default_rng(seed)
-    points = np.unique(Z[rng.permutation(len(Z))[:_MAX_CLUSTERED]].round(6), axis=0)
-    if len(points) > n_members:
-        points = KMeans(n_members, random_state=seed).fit(points).cluster_centers_
-    distances = euclidean_distances(Z, points[np.arange(n_members) % len(points)])
-    nearest = np.argsort(distances, axis=1, kind="stable")[:, :per_sample]
-    chosen = np.zeros(distances.shape, dtype=bool)
-    np.put_along_axis(chosen, nearest, True, axis=1)
-    return chosen

@@ -193,12 +193,17 @@ class ScheduledEnsemble(BaseEnsemble):
     ) -> Progress:
         """Begin a run. "auto" judges the members on some samples that are ``new``."""
         aggregator, hidden = self.aggregator, np.zeros(len(data), dtype=bool)
-        if is_auto(aggregator):
-            if new.any():
-                unseen = data if new.all() else data.subset(np.flatnonzero(new))
-                hidden[new] = hold_out(unseen, derive_seed(self._seed, HOLD_OUT))
+        chooses = is_auto(aggregator)
+        if new.any() and (chooses or self._tries_starts()):
+            unseen = data if new.all() else data.subset(np.flatnonzero(new))
+            hidden[new] = hold_out(unseen, derive_seed(self._seed, HOLD_OUT))
+        if chooses:
             aggregator = clone(self.aggregator_) if fitted else LocalLoss()
-        return Progress(self._seed, aggregator, hidden, fitted)
+        return Progress(self._seed, aggregator, hidden, fitted, chooses)
+
+    def _tries_starts(self) -> bool:
+        """Tell whether the schedule needs hidden samples for a choice of its own."""
+        return False
 
     def _run(
         self,
@@ -235,6 +240,7 @@ class ScheduledEnsemble(BaseEnsemble):
                 vars(self).update(progress.best)
             else:
                 self._assemble(team, schedule, Z, progress, pool)
+        vars(self).update(schedule.summary())
         self.engine_ = team.engine
         self.history_ = progress.history()
 

@@ -13,8 +13,9 @@ from sk_dive._data.rows import is_slice_container
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Seed
 from sk_dive._ensemble.base import SCHEDULE
-from sk_dive._ensemble.schedule import Schedule, bootstrap, regions
+from sk_dive._ensemble.schedule import Schedule
 from sk_dive._ensemble.scheduled import ScheduledEnsemble
+from sk_dive._ensemble.starts import bootstrap, regions
 from sk_dive._ensemble.tasks import EnsembleClassifier
 from sk_dive._members.team import Setup, Team
 
@@ -27,7 +28,7 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         estimator: Any = None,
         n_estimators: int = 10,
         *,
-        n_stages: int = 8,
+        n_stages: int = 5,
         steps_per_cycle: int | str = "auto",
         embedding: Any = "auto",
         aggregator: Any = "average",
@@ -89,7 +90,7 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         *,
         max_samples: float = 1.0,
         max_features: float = 1.0,
-        n_stages: int = 8,
+        n_stages: int = 5,
         steps_per_cycle: int | str = "auto",
         embedding: Any = "auto",
         aggregator: Any = "average",

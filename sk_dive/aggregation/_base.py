@@ -159,6 +159,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "max_iter": _count,
     "n_draws": _count,
     "sharpness": check_number,
+    "distance_power": check_number,
     "alpha": check_number,
     "concentration": partial(check_number, above=True),
     "temperature": partial(check_number, above=True),

@@ -13,7 +13,7 @@ class LocalLoss(NeighborRouter, MixingAggregator):
     """Ask the members whose loss is lowest on the nearest training samples.
 
     A member's score is minus its mean clipped loss on the neighbours, weighted by
-    inverse squared distance. The best are mixed by the softmax of their scores.
+    closeness. The best are mixed by the softmax of their scores.
 
     Parameters
     ----------
@@ -21,6 +21,8 @@ class LocalLoss(NeighborRouter, MixingAggregator):
         How many members answer for a sample, at most. None means all.
     n_neighbors : int, default=16
         How many stored samples are consulted, at most.
+    distance_power : float, default=2.0
+        A neighbour counts as its distance to the minus this. 0 counts all alike.
     sharpness : float, default=3.0
         Multiplies the scores before the softmax. 0 gives equal shares.
     mixing : {"proba", "logit"}, default="proba"
@@ -57,6 +59,7 @@ class LocalLoss(NeighborRouter, MixingAggregator):
         top_k: int | None = 3,
         *,
         n_neighbors: int = 16,
+        distance_power: float = 2.0,
         sharpness: float = 3.0,
         mixing: str = "proba",
         temperature: float = 1.0,
@@ -65,6 +68,7 @@ class LocalLoss(NeighborRouter, MixingAggregator):
     ) -> None:
         self.top_k = top_k
         self.n_neighbors = n_neighbors
+        self.distance_power = distance_power
         self.sharpness = sharpness
         self.mixing = mixing
         self.temperature = temperature
@@ -73,7 +77,9 @@ class LocalLoss(NeighborRouter, MixingAggregator):
 
     def select(self, Z: Array) -> Array:
         """Give (n_samples, n_members) weights to the members of lowest local loss."""
-        scores = local_scores(*self._query(Z), self.losses_, self.sample_weight_)
+        scores = local_scores(
+            *self._query(Z), self.losses_, self.sample_weight_, self.distance_power
+        )
         return top_weights(scores, self.top_k, self.sharpness, self.ranking_)
 
     def _record(self, outputs: Array, y: Array) -> None:

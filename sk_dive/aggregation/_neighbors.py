@@ -55,14 +55,15 @@ class NeighborRouter(BuiltInAggregator):
         return self.index_.query(np.asarray(Z, dtype=float), n_neighbors)
 
 
-def closeness(distances: Array) -> Array:
-    """Weigh (n, K) neighbours by inverse squared distance, whatever its unit.
+def closeness(distances: Array, power: float = 2.0) -> Array:
+    """Weigh (n, K) neighbours by distance to the minus ``power``, in any unit.
 
     A neighbour at distance 0 counts as if it were at a thousandth of the distance to
     the farthest one, so it dominates without dividing by zero.
     """
     farthest = distances.max(axis=1, keepdims=True)
-    return 1 / ((distances / np.where(farthest > 0, farthest, 1)) ** 2 + 1e-6)
+    squares = (distances / np.where(farthest > 0, farthest, 1)) ** 2 + 1e-6
+    return (squares.min(axis=1, keepdims=True) / squares) ** (power / 2)
 
 
 def neighbor_mean(values: Array, indices: Array, weights: Array) -> Array:
@@ -71,8 +72,12 @@ def neighbor_mean(values: Array, indices: Array, weights: Array) -> Array:
 
 
 def local_scores(
-    distances: Array, indices: Array, losses: Array, sample_weight: Array
+    distances: Array,
+    indices: Array,
+    losses: Array,
+    sample_weight: Array,
+    power: float = 2.0,
 ) -> Array:
     """Score members by minus their mean loss nearby, nearer samples counting more."""
-    weights = closeness(distances) * sample_weight[indices]
+    weights = closeness(distances, power) * sample_weight[indices]
     return -neighbor_mean(losses, indices, weights)
