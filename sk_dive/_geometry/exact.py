@@ -4,6 +4,8 @@ The product's rounding changes with the batch and the thread count, so it only r
 out samples that are provably too far. The rest are measured one pair at a time.
 """
 
+from typing import Any
+
 import numpy as np
 
 from sk_dive._data.types import Array
@@ -13,6 +15,7 @@ Neighbors = tuple[Array, Array]
 
 _BLOCK = 2**21  # screened distances held at once
 _CHUNK = 2**16  # coordinates measured at once
+_NARROW = 64  # the most columns, and neighbours, that the compiled search takes
 
 
 class ExactSearch:
@@ -32,9 +35,17 @@ class ExactSearch:
             part[:d] = -2 * moved.T
             part[d] = (1 - self.slack) * np.einsum("ij,ij->i", moved, moved)
         self.screen[d, n:] = 1e36
+        self.pruned: Any = None
 
     def search(self, Q: Array, k: int) -> Neighbors:
         """Give distances and indices, each (len(Q), k), for 1 <= k <= n."""
+        n, d = self.Z.shape
+        # Loading numba pays only for many pairs, and pruning only within the cache.
+        if len(Q) * n >= 2**21 and 0 < n * d <= 2**20 and max(d, k) <= _NARROW:
+            from sk_dive._geometry.pruned import PrunedSearch
+
+            self.pruned = self.pruned or PrunedSearch(self.Z)
+            return self.pruned.search(Q, k)
         distances = np.empty((len(Q), k))
         indices = np.empty((len(Q), k), dtype=np.intp)
         step = max(1, _BLOCK // max(self.screen.shape))
@@ -97,7 +108,10 @@ def nearest(Z: Array, Q: Array, rows: Array, found: Array, k: int) -> Neighbors:
         part = slice(start, start + step)
         gap = Z.take(found[part], axis=0).astype(np.float64, copy=False)
         gap -= Q.take(rows[part], axis=0)
-        squared[part] = np.square(gap, out=gap).sum(axis=1)
+        np.square(gap, out=gap)
+        # Narrow samples are summed left to right, as the compiled search sums them.
+        narrow = 0 < Z.shape[1] <= _NARROW
+        squared[part] = gap.cumsum(axis=1)[:, -1] if narrow else gap.sum(axis=1)
     order = np.lexsort((found, squared, rows))
     keep = order[np.searchsorted(rows, np.arange(len(Q)))[:, None] + np.arange(k)]
     return np.sqrt(squared[keep]), found[keep]
