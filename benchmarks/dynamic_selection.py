@@ -32,7 +32,7 @@ K = 7
 def train_pool(name, X, y):
     """Bag seeded members. Both halves do this, since pickles do not cross versions."""
     size, kind = POOLS[name]
-    params = {"solver": "newton-cg", "tol": 1e-10} if kind is LogisticRegression else {}
+    params = {"solver": "newton-cg", "tol": 1e-8} if kind is LogisticRegression else {}
     pool = []
     for seed in range(size):
         rows = np.random.RandomState(seed).randint(len(y), size=len(y))
@@ -58,6 +58,7 @@ def run_deslib(path, pool_name):
     """Be the other half: read the rows at ``path``, and leave the results there."""
     from deslib import dcs, des
 
+    np.seterr(invalid="ignore")  # its KNORAU divides 0 by 0 where nobody has a vote
     data = dict(np.load(path))
     pool = train_pool(pool_name, data["X_pool"], data["y_pool"])
     results = {"labels": labels_of(pool, np.vstack([data["X_dsel"], data["X_test"]]))}
@@ -73,7 +74,7 @@ def run_deslib(path, pool_name):
 def find_ties(pool, X_dsel, y_dsel, X_test):
     """Mark, for each method, the test rows on which its definition leaves a choice."""
     distances = cdist(X_test, X_dsel)
-    near = np.argsort(distances, axis=1)[:, : K + 1]
+    near = np.argpartition(distances, range(K + 1), axis=1)[:, : K + 1]
     level = np.diff(np.take_along_axis(distances, near, axis=1), axis=1) < 1e-9
     # Which of two copies of a row comes first makes no difference...
     copies = np.unique(np.c_[X_dsel, y_dsel], axis=0, return_inverse=True)[1].ravel()
@@ -99,7 +100,7 @@ def find_ties(pool, X_dsel, y_dsel, X_test):
     hits, streak = right.sum(axis=1), right.cumprod(axis=1).sum(axis=1)
     by_class = (right & named).sum(axis=1) / np.maximum(named.sum(axis=1), 1)
     return {
-        "KNORAU": edge | tied(hits + ~hits.any(axis=1, keepdims=True)),
+        "KNORAU": edge | tied(hits),
         "KNORAE": swappable.any(axis=1) | tied(best(streak)),
         "OLA": edge | split(best(hits)),
         "LCA": edge | split(best(by_class)),
@@ -108,7 +109,7 @@ def find_ties(pool, X_dsel, y_dsel, X_test):
 
 def compare(folder, table, pool_name, python, scratch):
     # The other half has none of these.
-    from common import load_table, split
+    from common import best_time, load_table, split
     from sklearn.frozen import FrozenEstimator
 
     from sk_dive import DynamicSelectionClassifier, aggregation
@@ -129,6 +130,7 @@ def compare(folder, table, pool_name, python, scratch):
         sys.exit(f"The two versions of scikit-learn trained different {pool_name}.")
 
     ties = find_ties(pool, X_dsel, y_dsel, X_test)
+    floor = best_time(lambda: [member.predict_proba(X_test) for member in pool], 5)
     for method in METHODS:
         model = DynamicSelectionClassifier(
             [FrozenEstimator(member) for member in pool],
@@ -145,6 +147,7 @@ def compare(folder, table, pool_name, python, scratch):
             f"{(ours != theirs[method])[clear].sum()} of {clear.sum()}",
             f"{100 * (theirs[method] == y_test).mean():.1f}",
             f"{100 * (ours == y_test).mean():.1f}",
+            f"{1000 * floor:.0f}",
             f"{1000 * seconds:.0f}",
             f"{theirs[f'{method} time'] / seconds:.1f}",
         ]
@@ -176,8 +179,8 @@ def main():
             for pool in args.pools
             for row in compare(args.data, table, pool, python, scratch)
         ]
-    header = "Data", "Pool", "Method", "Differ", "DESlib %", "Ours %", "Ours ms"
-    print(rst_table([*header, "Speed-up"], rows))
+    header = "Data", "Pool", "Method", "Differ", "DESlib %", "Ours %", "Pool ms"
+    print(rst_table([*header, "Ours ms", "Speed-up"], rows))
 
 
 if __name__ == "__main__":

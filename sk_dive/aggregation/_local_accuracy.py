@@ -135,24 +135,8 @@ class KNORAE(OracleRouter):
 class AccuracyRouter(CountingRouter, MixingAggregator):
     """Choose by a local accuracy."""
 
-    def __init__(
-        self,
-        top_k: int | None = 1,
-        *,
-        n_neighbors: int = 7,
-        ties: str = "share",
-        mixing: str = "proba",
-        temperature: float = 1.0,
-        max_samples: int | None = 100_000,
-        random_state: Seed = None,
-    ) -> None:
-        self.top_k = top_k
-        self.n_neighbors = n_neighbors
-        self.ties = ties
-        self.mixing = mixing
-        self.temperature = temperature
-        self.max_samples = max_samples
-        self.random_state = random_state
+    top_k: int | None
+    ties: str
 
     def _record(self, outputs: Array, y: Array) -> None:
         super()._record(outputs, y)
@@ -199,6 +183,25 @@ class OLA(AccuracyRouter):
         Which of the samples given to ``fit`` are stored.
     """
 
+    def __init__(
+        self,
+        top_k: int | None = 1,
+        *,
+        n_neighbors: int = 7,
+        ties: str = "share",
+        mixing: str = "proba",
+        temperature: float = 1.0,
+        max_samples: int | None = 100_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.top_k = top_k
+        self.n_neighbors = n_neighbors
+        self.ties = ties
+        self.mixing = mixing
+        self.temperature = temperature
+        self.max_samples = max_samples
+        self.random_state = random_state
+
     def select(self, Z: Array) -> Array:
         """Give equal (n_samples, n_members) weights to the most accurate members."""
         distances, indices, counts = self._region(Z)
@@ -219,9 +222,9 @@ class LCA(AccuracyRouter):
         How many members answer for a sample, apart from ties. None means all.
     n_neighbors : int, default=7
         How many stored samples are consulted, at most.
-    ties : {"share", "loss"}, default="share"
-        Members are often tied for the last place. Either they all answer, which is
-        more accurate, or the one that :class:`LocalLoss` would prefer does.
+    ties : {"share", "loss"}, default="loss"
+        Members are often tied for the last place. Either they all answer, or the
+        one that :class:`LocalLoss` would prefer does.
     mixing : {"proba", "logit"}, default="proba"
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
@@ -240,6 +243,25 @@ class LCA(AccuracyRouter):
     sample_indices_ : ndarray of shape (n_stored,)
         Which of the samples given to ``fit`` are stored.
     """
+
+    def __init__(
+        self,
+        top_k: int | None = 1,
+        *,
+        n_neighbors: int = 7,
+        ties: str = "loss",
+        mixing: str = "proba",
+        temperature: float = 1.0,
+        max_samples: int | None = 100_000,
+        random_state: Seed = None,
+    ) -> None:
+        self.top_k = top_k
+        self.n_neighbors = n_neighbors
+        self.ties = ties
+        self.mixing = mixing
+        self.temperature = temperature
+        self.max_samples = max_samples
+        self.random_state = random_state
 
     def reweight(self, Z: Array, outputs: Array, weights: Array) -> Array:
         """Give equal (n_samples, n_members) weights to the most accurate members."""
