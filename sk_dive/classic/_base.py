@@ -1,0 +1,162 @@
+"""What the classic ensembles share: an atomic fit, input checks and prediction."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from sk_dive._data.checks import check_samples
+from sk_dive._data.params import draw_seed
+from sk_dive._data.rows import chunks, n_rows, take_rows
+from sk_dive._data.task import Classification, Task
+from sk_dive._data.training_set import TrainingSet, training_set
+from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._ensemble.nested import MetaEstimator
+from sk_dive._members.kinds import is_frozen, needs_of
+from sk_dive._members.spec import templates
+
+
+class ClassicEnsemble(MetaEstimator):
+    """A subclass writes ``_default`` and ``_fit``, which calls ``_prepare``."""
+
+    random_state: Seed
+    _task: Task
+
+    # No fit parameter goes to the members, so there is nothing to route.
+    get_metadata_routing = BaseEstimator.get_metadata_routing
+
+    def _default(self) -> Any:
+        """Give the members that None stands for."""
+        raise NotImplementedError
+
+    @property
+    def _spec(self) -> Any:
+        spec = getattr(self, self._spec_name)
+        return self._default() if spec is None else spec
+
+    def _fit_atomically(self, *args: Any) -> Self:
+        """Run ``_fit`` on an unfitted copy, and take its state only on success."""
+        draft = type(self).__new__(type(self))
+        vars(draft).update({k: v for k, v in vars(self).items() if k[-1] != "_"})
+        draft._check_names()
+        draft._seed = draw_seed(self.random_state)
+        draft._fit(*args)  # type: ignore[attr-defined]
+        self.__dict__ = vars(draft)
+        return self
+
+    def _trainable(self, n_members: int, *, labels: bool = True) -> list[Estimator]:
+        """Give a template a member, for a method that has to train them all."""
+        members = templates(self._spec, n_members, labels=labels)
+        if any(map(is_frozen, members)):
+            raise ValueError(
+                f"{type(self).__name__} has to train its members, but estimator is a "
+                "FrozenEstimator; pass the model itself."
+            )
+        return members
+
+    def _prepare(
+        self, members: Sequence[Estimator], X: Samples, y: Any, sample_weight: Any
+    ) -> TrainingSet:
+        """Check the input, and record what was seen."""
+        self._needs = needs_of(members)
+        X = check_samples(self, X, self._needs, reset=True)
+        data = training_set(self, X, y, sample_weight, labels=is_classifier(self))
+        self._task = data.task
+        if isinstance(data.task, Classification):
+            self.classes_ = data.task.classes
+        return data
+
+    def _checked(self, X: Samples) -> Samples:
+        check_is_fitted(self, "_needs")
+        return check_samples(self, X, self._needs, reset=False)
+
+
+class ClassicPredictor(ClassicEnsemble):
+    """An ensemble that is fitted on X and y."""
+
+    def fit(self, X: Samples, y: Any, sample_weight: Any = None) -> Self:
+        """Train the ensemble. If this fails, it is as it was before the call.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Or anything else that the members take.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For numeric X, a weight of 2 equals a repeated sample.
+
+        Returns
+        -------
+        self : object
+        """
+        return self._fit_atomically(X, y, sample_weight)
+
+
+class ClassicClassifier(ClassifierMixin, ClassicPredictor):
+    """A subclass writes ``_proba``, which answers for checked samples."""
+
+    def _proba(self, X: Samples) -> Array:
+        raise NotImplementedError
+
+    def predict_proba(self, X: Samples) -> Array:
+        """Predict class probabilities.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return self._proba(self._checked(X))
+
+    def predict_log_proba(self, X: Samples) -> Array:
+        """Predict the logarithm of the class probabilities.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes)
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Samples) -> Array:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+def in_chunks(answer: Callable[[Samples], Array], X: Samples, cells: int) -> Array:
+    """Answer in bounded memory, where one sample takes ``cells`` numbers."""
+    parts = chunks(n_rows(X), cells)
+    if len(parts) == 1:
+        return answer(X)
+    return np.concatenate([answer(take_rows(X, part)) for part in parts])
+
+
+def one_template(name: str, spec: Any) -> Estimator:
+    """Check a parameter that holds a single classifier."""
+    if isinstance(spec, list | tuple):
+        raise ValueError(f"{name}={spec!r} is not valid; pass a single classifier.")
+    return templates(spec, 1, labels=True, name=name)[0]
