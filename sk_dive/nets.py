@@ -97,9 +97,11 @@ def _moments(X: Samples, weight: Array) -> Array:
     """Give the (2, n_columns) weighted centre and scale of the features."""
     weight = weight / weight.sum()
     center: Any = 0.0
+    filled: Any = 0.0
     size: Any = np.finfo(np.float64).tiny
     for rows, chunk in _chunks(X):
         center = center + weight[rows] @ chunk
+        filled = filled + weight[rows] @ (chunk != 0)
         size = np.maximum(size, np.abs(chunk).max(axis=0))
     # Relative to each column's size, so that squares neither overflow nor vanish.
     shift: Any = 0.0
@@ -108,7 +110,9 @@ def _moments(X: Samples, weight: Array) -> Array:
         gap = (chunk - center) / size
         shift, square = shift + weight[rows] @ gap, square + weight[rows] @ gap**2
     spread = np.sqrt(np.maximum(square - shift**2, 0))
-    scale = np.where(spread > 1e-15, spread * size, np.maximum(size, 1))
+    # A rare word's deviation is tiny, and dividing by it would drown the common ones.
+    rarity = np.sqrt(np.clip(4 * filled, 1e-30, 1))
+    scale = np.where(spread > 1e-15, spread / rarity * size, np.maximum(size, 1))
     return np.stack([center + shift * size, scale])
 
 
@@ -218,7 +222,7 @@ class _DefaultNet(NeuralNet):
     def fit(self, X: Samples, y: Any, **fit_params: Any) -> Self:
         """Train on X of shape (n_samples, ...), from new weights by default."""
         if not self.warm_start:
-            vars(self).pop("moments_", None)
+            self.__dict__.pop("moments_", None)
         return self.partial_fit(X, y, **fit_params)
 
     def partial_fit(

@@ -89,6 +89,12 @@ def test_text_is_refused_with_a_way_out():
         fit(pd.DataFrame({"colour": ["red", "blue"]}), [0, 1])
 
 
+def test_a_rare_column_is_not_scaled_up_above_the_common_ones():
+    rare = np.arange(150)[:, None] == 0
+    module = fit(rare, y, max_epochs=0).module_
+    assert 1.9 < module.standardise(torch.ones(1, 1)) < 2.1  # Its z-score is 12.
+
+
 def test_images_are_flattened():
     images = X.reshape(-1, 1, 2, 2)
     assert_array_equal(fit(images, y).predict_proba(images), fit(X, y).predict_proba(X))

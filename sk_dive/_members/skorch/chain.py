@@ -129,10 +129,11 @@ def _link(call: _Call, unused: dict[int, str], earlier: list[Any]) -> Any:
     name = function.__name__
     if function is functional.linear and not kwargs:
         # Frozen and tied weights are left to vmap.
-        names = [unused.pop(id(t), None) for t in rest if t is not None]
+        names: list[Any] = [unused.pop(id(t), None) for t in rest if t is not None]
         if None in names:
             return None
-        return partial(_Linear, *[*names, None][:2], first=not earlier)
+        weight, bias, *_ = *names, None
+        return partial(_Linear, weight, bias, not earlier)
     if any(isinstance(value, Tensor) for value in (*rest, *kwargs.values())):
         return None
     if name in ("relu", "relu_") and earlier and earlier[-1].func is _Linear:

@@ -1,7 +1,7 @@
 """Which nets train as a stack: decided by rules, and never by timing."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from torch import nn
@@ -156,7 +156,7 @@ def _stacking_pays(nets: list[Estimator]) -> bool:
     return small or weights[0].device.type != "cpu"
 
 
-def _stack_key(net: Estimator, plan: Plan) -> Hashable:
+def _stack_key(net: Estimator, plan: Plan) -> tuple[Any, ...]:
     """Give a key that is equal for nets that differ only in their weights."""
     names = {id(p): name for name, p in net.module_.named_parameters()}
     groups = [[names[id(p)] for p in g["params"]] for g in net.optimizer_.param_groups]

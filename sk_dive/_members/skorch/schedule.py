@@ -87,7 +87,7 @@ def timetable(net: Estimator, plan: Plan) -> Sequence[Settings] | None:
     schedulers = [c.policy_(optimizer, **c.kwargs) for c in callbacks]
     # Schedulers warn unless a step came first. Without gradients it moves nothing.
     optimizer.zero_grad()
-    optimizer.step(lambda: torch.zeros(()))
+    optimizer.step(lambda: 0.0)
     # A scheduler with an end of its own, like OneCycleLR, is stretched to fit.
     lengths = [
         getattr(scheduler, "total_steps", None)

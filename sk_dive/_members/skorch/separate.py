@@ -103,11 +103,11 @@ class _Parcel:
 
     @classmethod
     def of(cls, net: Estimator) -> "_Parcel":
-        return cls(type(net), vars(net))
+        return cls(type(net), net.__dict__)
 
     def open(self) -> Estimator:
         net: Estimator = object.__new__(self.kind)
-        vars(net).update(self.state)
+        net.__dict__.update(self.state)
         return net
 
 
@@ -232,6 +232,6 @@ def _load(net: Estimator, X: Any, y: Tensor) -> Any:
         "persistent_workers",
         "prefetch_factor",
     ):
-        vars(loader).pop(f"iterator_train__{setting}", None)
+        loader.__dict__.pop(f"iterator_train__{setting}", None)
     dataset = loader.get_dataset(each(Tensor.numpy, X), y.numpy())
     return next(iter(loader.get_iterator(dataset, training=True)))

@@ -1,7 +1,7 @@
 """What a user's net customises, and whether two nets are built alike."""
 
 import hashlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -65,7 +65,7 @@ def own_callbacks(net: Estimator) -> list[Any]:
     ]
 
 
-def fingerprint(value: Any, depth: int = 40) -> Hashable:
+def fingerprint(value: Any, depth: int = 40) -> Any:
     """Give a key that is equal for equal settings, and so allows sharing code.
 
     Of a module's parameters and buffers, only the shapes and types count.
