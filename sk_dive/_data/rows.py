@@ -120,7 +120,12 @@ def holds_numbers(values: Array) -> bool:
     """Tell whether an array holds only numbers and gaps. "1" is text."""
     if values.dtype.kind != "O":
         return values.dtype.kind in "biuf"
-    return all(hasattr(v, "__float__") or _is_gap(v) for v in values.flat)
+    return all(_is_number(value) or _is_gap(value) for value in values.flat)
+
+
+def _is_number(value: object) -> bool:
+    # numpy's own strings convert to float too.
+    return hasattr(value, "__float__") and not isinstance(value, str | bytes)
 
 
 def _is_plain_number(dtype: object) -> bool:

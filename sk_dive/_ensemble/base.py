@@ -31,6 +31,15 @@ _MAX_OUTPUTS = 10**8
 #: But it is given this many samples, if there are, however wide their outputs.
 _FEWEST_SAMPLES = 1000
 
+#: A fit may leave these out, so those of an earlier fit must go.
+_NOT_ALWAYS_SET = (
+    "n_features_in_",
+    "feature_names_in_",
+    "best_stage_",
+    "kept_members_",
+    "_replay",
+)
+
 #: The uses of an ensemble's seed.
 MEMBERS, EMBEDDING, AGGREGATOR, SCHEDULE, HOLD_OUT, VALIDATION, REPLAY = range(7)
 
@@ -122,9 +131,8 @@ class BaseEnsemble(MetaEstimator):
         """Check the shared parameters and the input, and record what was seen."""
         self._seed = draw_seed(self.random_state)
         self._check_parts(templates)
-        for name in "n_features_in_", "feature_names_in_", "best_stage_", "_replay":
-            vars(self).pop(name, None)
-        self.__dict__.pop("kept_members_", None)
+        for name in _NOT_ALWAYS_SET:
+            self.__dict__.pop(name, None)
         self._needs = needs_of(templates)
         X = check_samples(self, X, self._needs, reset=True)
         labels = is_classifier(self)

@@ -128,8 +128,272 @@ class DiverseEnsemble(ScheduledEnsemble):
 
 
 class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
-    """An ensemble of classifiers trained into complementary experts."""
+    """An ensemble of classifiers trained into complementary experts.
+
+    Stage by stage, each sample goes to the members that are best at it, under limits and
+    rewards that keep them diverse. To predict, an aggregator asks the members that are
+    good near the sample.
+
+    Parameters
+    ----------
+    estimator : classifier or list, default=None
+        The member: any scikit-learn compatible classifier, pipeline or skorch net. None
+        means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
+        (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
+    n_estimators : int, default=10
+        The number of members.
+    n_stages : int, default=5
+        The number of stages. The limits and the diversity weights move between them.
+    cycles_per_stage : int, default=1
+        The most cycles in a stage. A cycle measures the members' losses, proposes an
+        assignment, keeps it if it is better, and trains the members on their samples.
+    steps_per_cycle : int or "auto", default="auto"
+        The mini-batch steps that a member which learns step by step takes in a cycle.
+        "auto" spreads over the fit as many as it would take alone on all samples.
+    init : {"auto", "kmeans", "cells", "bootstrap"} or None, default="auto"
+        The members' samples before any loss is measured: regions of the embedding,
+        each region's classes dealt to different members, or draws with replacement.
+        None starts from untrained nets. "auto" is "kmeans" for members that learn step
+        by step; for others it tries "bootstrap" and "cells" on samples kept from them.
+    estimators_per_sample : int, pair of int or "auto", default="auto"
+        The most members that hold one sample, as (first stage, last stage) or one
+        number for both. Capped at ``n_estimators``. "auto" follows from the start.
+    capacity : float, pair of float or "auto", default="auto"
+        The most samples that one member holds, in multiples of ``n_samples /
+        n_estimators``, given in the same way. "auto" is ``estimators_per_sample + 1``.
+    intra_diversity : float, default=0.1
+        The reward for a member whose samples are not redundant. At 1, a sample in
+        ground that the member has not covered is worth about one unit of loss.
+    inter_diversity : float, default=0.1
+        The reward for pairs of members that cover the data between them, on the same
+        scale.
+    diversity_decay : float, default=0.2
+        Both rewards are multiplied by ``1 - diversity_decay`` after each stage.
+    loss_smoothing : float or "auto", default="auto"
+        The share of a sample's loss that is taken from its neighbours, so that members
+        divide the samples by region. 0 is the paper. "auto" follows from the start.
+    background : float or "auto", default="auto"
+        The share of all samples that each member trains on beside its own. 0 is the
+        paper. "auto" follows from the start.
+    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
+        The space in which neighbours are found. "auto" is learned from the targets, and
+        takes gaps, sparse matrices, text and images. "passthrough" is X itself.
+        "last_layer" is what a briefly trained net feeds its last layer.
+    n_neighbors : int or None, default=16
+        The neighbours of each sample in the similarity graph. None is the dense kernel,
+        whose memory grows with the square of ``n_samples``.
+    aggregator : str or aggregator, default="auto"
+        How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
+        "auto" chooses on samples that are kept from the members for part of the fit.
+    engine : {"auto", "stacked", "separate"}, default="auto"
+        Whether nets train as one tensor program, or one by one. "auto" stacks where
+        that is correct and faster.
+    reset_weights : bool or None, default=None
+        For a net whose module is an instance: True gives each member new weights, False
+        keeps the given ones, and None keeps them with a warning.
+    devices : list, default=None
+        Torch devices over which nets are spread. None leaves each net's own.
+    validation_fraction : float, default=None
+        The share of the samples that is never trained on, and on which each stage's
+        accuracy is recorded. Ignored if :meth:`fit` is given ``X_val``.
+    early_stopping : bool, default=False
+        Whether to stop when the validation score stalls, and restore the best stage.
+        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+    n_iter_no_change : int, default=3
+        Early stopping ends the fit after this many stages without a better score.
+    checkpoint_dir : str or path, default=None
+        A folder in which each stage is saved, so that the same :meth:`fit` call
+        resumes.
+    replay_size : int, default=5000
+        The most samples that :meth:`partial_fit` keeps from earlier batches.
+    n_jobs : int, default=None
+        How many members are trained at once, through joblib. The model is the same.
+    warm_start : bool, default=False
+        Whether :meth:`fit` runs the stages again from copies of the fitted members.
+    random_state : int, RandomState instance or None, default=None
+        Seeds everything. Each member's own ``random_state`` is replaced by a seed from
+        it.
+    verbose : int, default=0
+        Above 0, shows a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The fitted members. A constant predictor stands in for one that had one class or
+        no samples. Nets take float32 and predict indices into ``classes_``.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    init_ : str or None
+        The start that was used.
+    assignment_ : ndarray of bool, shape (n_samples, n_estimators)
+        Which member held which row of X at the end.
+    aggregator_ : aggregator
+        The fitted aggregator.
+    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
+        The positions in X of the samples that the aggregator was given.
+    embedding_ : transformer or None
+        The fitted embedding, if one was needed; see :meth:`embed`.
+    engine_ : {"stacked", "separate", "mixed"}
+        How the members were trained.
+    history_ : dict of lists
+        One entry a cycle: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
+        and ``inter``, ``objective``, ``accepted``, ``assigned_loss``, ``steps``,
+        ``rows_trained``, and the seconds ``loss_time``, ``assign_time`` and
+        ``train_time``. With validation, ``validation_score`` is NaN but in a stage's
+        last cycle.
+    best_stage_ : int
+        The stage that early stopping restored, counted from 0. Absent without it.
+    n_features_in_ : int
+        The number of features seen in :meth:`fit`, if X had columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    References
+    ----------
+    Zhou, Wang and Bilmes, "Diverse Ensemble Evolution: Curriculum Data-Model Marriage",
+    NeurIPS 2018. ``sk_dive.PAPER_PARAMS`` holds its settings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sk_dive import DiverseEnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = DiverseEnsembleClassifier(GaussianNB(), random_state=0)
+    >>> model.fit(X, y).predict(X[[0, 50]])
+    array([0, 1])
+    >>> model.member_weights(X).shape
+    (150, 10)
+    """
 
 
 class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
-    """An ensemble of regressors trained into complementary experts."""
+    """An ensemble of regressors trained into complementary experts.
+
+    It follows the curriculum of :class:`DiverseEnsembleClassifier`, for one target or
+    several. A member's loss is the logarithm of 1 plus its scaled squared error.
+
+    Parameters
+    ----------
+    estimator : regressor or list, default=None
+        The member: any scikit-learn compatible regressor, pipeline or skorch net. None
+        means :class:`sk_dive.nets.DefaultNetRegressor`. A list of regressors or of
+        (name, regressor) pairs is cycled, and pairs are searched as ``name__param``.
+    n_estimators : int, default=10
+        The number of members.
+    n_stages : int, default=5
+        The number of stages. The limits and the diversity weights move between them.
+    cycles_per_stage : int, default=1
+        The most cycles in a stage. A cycle measures the members' losses, proposes an
+        assignment, keeps it if it is better, and trains the members on their samples.
+    steps_per_cycle : int or "auto", default="auto"
+        The mini-batch steps that a member which learns step by step takes in a cycle.
+        "auto" spreads over the fit as many as it would take alone on all samples.
+    init : {"auto", "kmeans", "cells", "bootstrap"} or None, default="auto"
+        The members' samples before any loss is measured: regions of the embedding,
+        which "cells" also means here, or draws with replacement.
+        None starts from untrained nets. "auto" is "kmeans" for members that learn step
+        by step; for others it tries "bootstrap" and "cells" on samples kept from them.
+    estimators_per_sample : int, pair of int or "auto", default="auto"
+        The most members that hold one sample, as (first stage, last stage) or one
+        number for both. Capped at ``n_estimators``. "auto" follows from the start.
+    capacity : float, pair of float or "auto", default="auto"
+        The most samples that one member holds, in multiples of ``n_samples /
+        n_estimators``, given in the same way. "auto" is ``estimators_per_sample + 1``.
+    intra_diversity : float, default=0.1
+        The reward for a member whose samples are not redundant. At 1, a sample in
+        ground that the member has not covered is worth about one unit of loss.
+    inter_diversity : float, default=0.1
+        The reward for pairs of members that cover the data between them, on the same
+        scale.
+    diversity_decay : float, default=0.2
+        Both rewards are multiplied by ``1 - diversity_decay`` after each stage.
+    loss_smoothing : float or "auto", default="auto"
+        The share of a sample's loss that is taken from its neighbours, so that members
+        divide the samples by region. 0 is the paper. "auto" follows from the start.
+    background : float or "auto", default="auto"
+        The share of all samples that each member trains on beside its own. 0 is the
+        paper. "auto" follows from the start.
+    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
+        The space in which neighbours are found. "auto" is learned from the targets, and
+        takes gaps, sparse matrices, text and images. "passthrough" is X itself.
+        "last_layer" is what a briefly trained net feeds its last layer.
+    n_neighbors : int or None, default=16
+        The neighbours of each sample in the similarity graph. None is the dense kernel,
+        whose memory grows with the square of ``n_samples``.
+    aggregator : str or aggregator, default="auto"
+        How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
+        "auto" chooses on samples that are kept from the members for part of the fit.
+    engine : {"auto", "stacked", "separate"}, default="auto"
+        Whether nets train as one tensor program, or one by one. "auto" stacks where
+        that is correct and faster.
+    reset_weights : bool or None, default=None
+        For a net whose module is an instance: True gives each member new weights, False
+        keeps the given ones, and None keeps them with a warning.
+    devices : list, default=None
+        Torch devices over which nets are spread. None leaves each net's own.
+    validation_fraction : float, default=None
+        The share of the samples that is never trained on, and on which each stage's
+        R² is recorded. Ignored if :meth:`fit` is given ``X_val``.
+    early_stopping : bool, default=False
+        Whether to stop when the validation score stalls, and restore the best stage.
+        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+    n_iter_no_change : int, default=3
+        Early stopping ends the fit after this many stages without a better score.
+    checkpoint_dir : str or path, default=None
+        A folder in which each stage is saved, so that the same :meth:`fit` call
+        resumes.
+    replay_size : int, default=5000
+        The most samples that :meth:`partial_fit` keeps from earlier batches.
+    n_jobs : int, default=None
+        How many members are trained at once, through joblib. The model is the same.
+    warm_start : bool, default=False
+        Whether :meth:`fit` runs the stages again from copies of the fitted members.
+    random_state : int, RandomState instance or None, default=None
+        Seeds everything. Each member's own ``random_state`` is replaced by a seed from
+        it.
+    verbose : int, default=0
+        Above 0, shows a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of regressors
+        The fitted members. A constant predictor stands in for one that had no samples.
+    init_ : str or None
+        The start that was used.
+    assignment_ : ndarray of bool, shape (n_samples, n_estimators)
+        Which member held which row of X at the end.
+    aggregator_ : aggregator
+        The fitted aggregator.
+    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
+        The positions in X of the samples that the aggregator was given.
+    embedding_ : transformer or None
+        The fitted embedding, if one was needed; see :meth:`embed`.
+    engine_ : {"stacked", "separate", "mixed"}
+        How the members were trained.
+    history_ : dict of lists
+        One entry a cycle: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
+        and ``inter``, ``objective``, ``accepted``, ``assigned_loss``, ``steps``,
+        ``rows_trained``, and the seconds ``loss_time``, ``assign_time`` and
+        ``train_time``. With validation, ``validation_score`` is NaN but in a stage's
+        last cycle.
+    best_stage_ : int
+        The stage that early stopping restored, counted from 0. Absent without it.
+    n_features_in_ : int
+        The number of features seen in :meth:`fit`, if X had columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    Lines that each keep to a region follow a curve:
+
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from sk_dive import DiverseEnsembleRegressor
+    >>> X = np.linspace(-3, 3, 300)[:, None]
+    >>> y = np.abs(X[:, 0])
+    >>> model = DiverseEnsembleRegressor(LinearRegression(), random_state=0)
+    >>> model.fit(X, y).score(X, y) > 0.9
+    True
+    """

@@ -16,7 +16,7 @@ from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
 from sk_dive._members.fitting import PerSample
-from sk_dive._members.kinds import is_frozen, is_incremental, is_net
+from sk_dive._members.kinds import has_tags, is_frozen, is_incremental, is_net
 from sk_dive._members.spec import listed_estimators, named_estimators
 
 _OBJECT_EXAMPLES = {
@@ -53,7 +53,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         params = super().get_params(deep=deep)
         for name, member in named_estimators(self._spec).items() if deep else ():
             params.setdefault(name, member)
-            if hasattr(member, "get_params"):
+            if hasattr(member, "get_params") and not isinstance(member, type):
                 params.update(
                     {f"{name}__{k}": v for k, v in member.get_params().items()}
                 )
@@ -148,7 +148,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         members: list[Estimator] = listed_estimators(self._spec)
         if not members:
             tags.input_tags.sparse = True  # as the default nets are
-        elif all(hasattr(member, "__sklearn_tags__") for member in members):
+        elif all(map(has_tags, members)):
             inputs = [get_tags(member).input_tags for member in members]
             tags.input_tags.sparse = all(t.sparse for t in inputs)
             tags.input_tags.allow_nan = all(t.allow_nan for t in inputs)

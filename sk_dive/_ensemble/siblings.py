@@ -21,7 +21,96 @@ from sk_dive._members.team import Setup, Team
 
 
 class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
-    """An ensemble whose members train on all samples and differ only in their seed."""
+    """An ensemble whose members train on all samples and differ only in their seed.
+
+    Parameters
+    ----------
+    estimator : classifier or list, default=None
+        The member: any scikit-learn compatible classifier, pipeline or skorch net. None
+        means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
+        (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
+    n_estimators : int, default=10
+        The number of members.
+    n_stages : int, default=5
+        The parts into which the fit is cut, for validation and checkpoints.
+    steps_per_cycle : int or "auto", default="auto"
+        The mini-batch steps that a member which learns step by step takes in a stage.
+        "auto" spreads over the fit as many as it would take alone on all samples.
+    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
+        The space in which neighbours are found. "auto" is learned from the targets, and
+        takes gaps, sparse matrices, text and images. "passthrough" is X itself.
+        "last_layer" is what a briefly trained net feeds its last layer.
+    aggregator : str or aggregator, default="average"
+        How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
+        "auto" chooses on samples that are kept from the members for part of the fit.
+    engine : {"auto", "stacked", "separate"}, default="auto"
+        Whether nets train as one tensor program, or one by one. "auto" stacks where
+        that is correct and faster.
+    reset_weights : bool or None, default=None
+        For a net whose module is an instance: True gives each member new weights, False
+        keeps the given ones, and None keeps them with a warning.
+    devices : list, default=None
+        Torch devices over which nets are spread. None leaves each net's own.
+    validation_fraction : float, default=None
+        The share of the samples that is never trained on, and on which each stage's
+        accuracy is recorded. Ignored if :meth:`fit` is given ``X_val``.
+    early_stopping : bool, default=False
+        Whether to stop when the validation score stalls, and restore the best stage.
+        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+    n_iter_no_change : int, default=3
+        Early stopping ends the fit after this many stages without a better score.
+    checkpoint_dir : str or path, default=None
+        A folder in which each stage is saved, so that the same :meth:`fit` call
+        resumes.
+    replay_size : int, default=5000
+        The most samples that :meth:`partial_fit` keeps from earlier batches.
+    n_jobs : int, default=None
+        How many members are trained at once, through joblib. The model is the same.
+    warm_start : bool, default=False
+        Whether :meth:`fit` runs the stages again from copies of the fitted members.
+    random_state : int, RandomState instance or None, default=None
+        Seeds everything. Each member's own ``random_state`` is replaced by a seed from
+        it.
+    verbose : int, default=0
+        Above 0, shows a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The fitted members. A constant predictor stands in for one that had one class or
+        no samples. Nets take float32 and predict indices into ``classes_``.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    assignment_ : ndarray of bool, shape (n_samples, n_estimators)
+        Which member held which row of X at the end.
+    aggregator_ : aggregator
+        The fitted aggregator.
+    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
+        The positions in X of the samples that the aggregator was given.
+    embedding_ : transformer or None
+        The fitted embedding, if one was needed; see :meth:`embed`.
+    engine_ : {"stacked", "separate", "mixed"}
+        How the members were trained.
+    history_ : dict of lists
+        One entry a stage: ``stage``, ``steps``, ``rows_trained``, ``train_time`` in
+        seconds, and with validation ``validation_score``.
+    best_stage_ : int
+        The stage that early stopping restored, counted from 0. Absent without it.
+    n_features_in_ : int
+        The number of features seen in :meth:`fit`, if X had columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import ExtraTreeClassifier
+    >>> from sk_dive import RandInitEnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RandInitEnsembleClassifier(ExtraTreeClassifier(), random_state=0)
+    >>> model.fit(X, y).predict(X[[0, 50]])
+    array([0, 1])
+    """
 
     def __init__(
         self,
@@ -81,7 +170,103 @@ class RegionEnsembleClassifier(RandInitEnsembleClassifier):
 
 
 class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
-    """An ensemble whose members each train on samples drawn with replacement."""
+    """An ensemble whose members each train on samples drawn with replacement.
+
+    Parameters
+    ----------
+    estimator : classifier or list, default=None
+        The member: any scikit-learn compatible classifier, pipeline or skorch net. None
+        means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
+        (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
+    n_estimators : int, default=10
+        The number of members.
+    max_samples : int or float, default=1.0
+        The draws for each member: a number, or a share of the samples.
+    max_features : int or float, default=1.0
+        The columns that each member sees, drawn without replacement: a number, or a
+        share.
+    n_stages : int, default=5
+        The parts into which the fit is cut, for validation and checkpoints.
+    steps_per_cycle : int or "auto", default="auto"
+        The mini-batch steps that a member which learns step by step takes in a stage.
+        "auto" spreads over the fit as many as it would take alone on all samples.
+    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
+        The space in which neighbours are found. "auto" is learned from the targets, and
+        takes gaps, sparse matrices, text and images. "passthrough" is X itself.
+        "last_layer" is what a briefly trained net feeds its last layer.
+    aggregator : str or aggregator, default="average"
+        How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
+        "auto" chooses on samples that are kept from the members for part of the fit.
+    engine : {"auto", "stacked", "separate"}, default="auto"
+        Whether nets train as one tensor program, or one by one. "auto" stacks where
+        that is correct and faster.
+    reset_weights : bool or None, default=None
+        For a net whose module is an instance: True gives each member new weights, False
+        keeps the given ones, and None keeps them with a warning.
+    devices : list, default=None
+        Torch devices over which nets are spread. None leaves each net's own.
+    validation_fraction : float, default=None
+        The share of the samples that is never trained on, and on which each stage's
+        accuracy is recorded. Ignored if :meth:`fit` is given ``X_val``.
+    early_stopping : bool, default=False
+        Whether to stop when the validation score stalls, and restore the best stage.
+        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+    n_iter_no_change : int, default=3
+        Early stopping ends the fit after this many stages without a better score.
+    checkpoint_dir : str or path, default=None
+        A folder in which each stage is saved, so that the same :meth:`fit` call
+        resumes.
+    replay_size : int, default=5000
+        The most samples that :meth:`partial_fit` keeps from earlier batches.
+    n_jobs : int, default=None
+        How many members are trained at once, through joblib. The model is the same.
+    warm_start : bool, default=False
+        Whether :meth:`fit` runs the stages again from copies of the fitted members.
+    random_state : int, RandomState instance or None, default=None
+        Seeds everything. Each member's own ``random_state`` is replaced by a seed from
+        it.
+    verbose : int, default=0
+        Above 0, shows a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The fitted members. A constant predictor stands in for one that had one class or
+        no samples. Nets take float32 and predict indices into ``classes_``.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    estimators_features_ : list of ndarray, or None
+        Each member's columns of X, or None if ``max_features=1.0``.
+    assignment_ : ndarray of bool, shape (n_samples, n_estimators)
+        Which member held which row of X at the end.
+    aggregator_ : aggregator
+        The fitted aggregator.
+    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
+        The positions in X of the samples that the aggregator was given.
+    embedding_ : transformer or None
+        The fitted embedding, if one was needed; see :meth:`embed`.
+    engine_ : {"stacked", "separate", "mixed"}
+        How the members were trained.
+    history_ : dict of lists
+        One entry a stage: ``stage``, ``steps``, ``rows_trained``, ``train_time`` in
+        seconds, and with validation ``validation_score``.
+    best_stage_ : int
+        The stage that early stopping restored, counted from 0. Absent without it.
+    n_features_in_ : int
+        The number of features seen in :meth:`fit`, if X had columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from sk_dive import BaggingEnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BaggingEnsembleClassifier(DecisionTreeClassifier(), random_state=0)
+    >>> model.fit(X, y).predict(X[[0, 50]])
+    array([0, 1])
+    """
 
     def __init__(
         self,

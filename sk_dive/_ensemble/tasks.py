@@ -6,7 +6,7 @@ from sklearn.utils import Tags, get_tags
 
 from sk_dive._data.types import Array, Samples
 from sk_dive._ensemble.base import BaseEnsemble
-from sk_dive._members.kinds import is_net
+from sk_dive._members.kinds import has_tags, is_net
 from sk_dive._members.spec import listed_estimators
 
 
@@ -26,7 +26,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
         proba : ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        return self._answer(X)
+        # Shares that sum to 1 can round to just above it, which log_loss refuses.
+        return np.minimum(self._answer(X), 1)
 
     def predict_log_proba(self, X: Samples) -> Array:
         """Predict the logarithm of the class probabilities.
@@ -112,10 +113,7 @@ class EnsembleRegressor(RegressorMixin, BaseEnsemble):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = all(
             is_net(member)
-            or (
-                hasattr(member, "__sklearn_tags__")
-                and get_tags(member).target_tags.multi_output
-            )
+            or (has_tags(member) and get_tags(member).target_tags.multi_output)
             for member in listed_estimators(self._spec)
         )
         return tags

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sk_dive._data.params import derive_seed
+from sk_dive._data.splits import set_aside
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._ensemble.base import VALIDATION
 from sk_dive._ensemble.progress import Progress
@@ -87,16 +88,11 @@ def set_watch(
 def _split(
     data: TrainingSet, fraction: float, seed: int
 ) -> tuple[TrainingSet, TrainingSet]:
-    """Set a stratified share aside, leaving a sample of every class to train on."""
-    order = np.random.default_rng(seed).permutation(len(data))
-    strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
-    order = order[np.argsort(strata[order], kind="stable")]
-    spare = order[1:][np.diff(strata[order]) == 0]
-    if not len(spare):
+    aside = set_aside(data, max(round(fraction * len(data)), 1), seed)
+    if not len(aside):
         raise ValueError(
             f"validation_fraction={fraction} can spare none of the {len(data)} "
             "distinct samples; pass X_val and y_val, or fit without validation."
         )
-    size = min(max(round(fraction * len(data)), 1), len(spare))
-    aside = np.sort(spare[(2 * np.arange(size) + 1) * len(spare) // (2 * size)])
-    return data.subset(np.setdiff1d(order, aside), traced=True), data.subset(aside)
+    kept = np.setdiff1d(np.arange(len(data)), aside)
+    return data.subset(kept, traced=True), data.subset(aside)

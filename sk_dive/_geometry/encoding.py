@@ -35,11 +35,13 @@ class Encoder:
         share /= np.maximum(share.sum(axis=0), np.finfo(float).tiny)
         self.mean = (np.where(known, numbers, 0) * share).sum(axis=0)
         centred = np.where(known, numbers - self.mean, 0)
-        spread = np.sqrt((centred**2 * share).sum(axis=0))
+        size = np.abs(centred).max(axis=0, initial=np.finfo(float).tiny)
+        spread = size * np.sqrt(((centred / size) ** 2 * share).sum(axis=0))
         varies = spread > 1e-12 * np.abs(self.mean)
         # Pixels, and directions of a projection, already have one unit.
         if varies.any() and (self.reducer or len(getattr(X, "shape", ())) > 2):
-            spread[:] = np.sqrt((spread[varies] ** 2).mean())
+            largest = spread.max()
+            spread[:] = largest * np.sqrt(((spread[varies] / largest) ** 2).mean())
         self.scale = np.where(varies, spread, np.inf)
         return self
 
@@ -48,7 +50,8 @@ class Encoder:
         if self.reducer:
             numbers = self.reducer.transform(numbers)
         numbers = _dense(numbers)
-        Z = np.where(np.isfinite(numbers), numbers - self.mean, 0) / self.scale
+        with np.errstate(over="ignore"):
+            Z = np.where(np.isfinite(numbers), numbers - self.mean, 0) / self.scale
         blocks = [np.clip(Z, -_LIMIT, _LIMIT)]
         if self.text:
             columns = _columns(X)

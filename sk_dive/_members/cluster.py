@@ -4,6 +4,7 @@ Tasks go to its client directly. Through joblib, the training set would be sent 
 in every cycle, and a task whose input died with a worker would be awaited for ever.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
@@ -11,6 +12,9 @@ from typing import Any
 from sklearn import config_context, get_config
 
 from sk_dive._data.training_set import TrainingSet
+
+#: A cycle is tried this often, with these seconds for the scheduler to notice a loss.
+_TRIES, _PAUSE = 3, 0.5
 
 
 class Cluster:
@@ -27,17 +31,18 @@ class Cluster:
         """Give ``function(data, *task)`` for each task, in order."""
         from distributed import KilledWorker
 
-        for last_try in False, True:
+        for tries_left in reversed(range(_TRIES)):
             try:
                 return self._gather(function, tasks)
-            except (CancelledError, KilledWorker, TimeoutError) as error:
-                if last_try or not isinstance(error, CancelledError):
+            except (CancelledError, KilledWorker, OSError) as error:
+                if not tries_left or isinstance(error, KilledWorker | TimeoutError):
                     raise RuntimeError(
                         "The dask cluster lost its workers while the members trained "
                         f"({type(error).__name__}: {error}); see the workers' logs, "
                         "and pass checkpoint_dir to resume such a fit."
                     ) from error
-                self._sent = None  # its only copy died with a worker
+                self._sent = None  # it died with a worker, or was sent to a dying one
+                time.sleep(_PAUSE)
         raise AssertionError("the last try returns or raises")
 
     def _gather(

@@ -13,6 +13,11 @@ from sk_dive._data.checks import Needs
 from sk_dive._data.types import Estimator
 
 
+def has_tags(member: Estimator) -> bool:
+    """Tell whether scikit-learn can read the tags of what the user passed."""
+    return hasattr(member, "__sklearn_tags__") and not isinstance(member, type)
+
+
 def is_frozen(member: Estimator) -> bool:
     """Tell whether a member must never be trained or seeded."""
     return isinstance(member, FrozenEstimator)

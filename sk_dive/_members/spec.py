@@ -6,7 +6,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import is_frozen, is_net, params_named
+from sk_dive._members.kinds import has_tags, is_frozen, is_net, params_named
 
 
 def named_estimators(spec: Any) -> dict[str, Estimator]:
@@ -75,4 +75,4 @@ def _suits(model: Any, labels: bool) -> bool:
     if isinstance(model, type) or not all(hasattr(model, name) for name in methods):
         return False
     other_kind = is_regressor if labels else is_classifier
-    return not (hasattr(model, "__sklearn_tags__") and other_kind(model))
+    return not (has_tags(model) and other_kind(model))

@@ -1,0 +1,55 @@
+"""Compare ``partial_fit`` on letter in ten batches with one ``fit`` of equal steps.
+
+    OMP_NUM_THREADS=1 python benchmarks/partial_fit.py --data DIR
+
+Every member takes the same number of mini-batch steps either way, so a row is seen as
+often on average. "Sorted" batches hold about three of the 26 classes each.
+"""
+
+import argparse
+import pickle
+
+import numpy as np
+from common import load_table, rst_table, split
+from sklearn.linear_model import SGDClassifier
+
+from sk_dive import DiverseEnsembleClassifier
+
+N_BATCHES = 10
+#: Each member, and its steps in each cycle of one batch.
+MEMBERS = {"default nets": (None, 60), "logistic SGD": (SGDClassifier("log_loss"), 20)}
+
+
+def measure(member, steps, data, seed):
+    X, X_test, y, y_test = data
+
+    def ensemble(steps):
+        return DiverseEnsembleClassifier(
+            member, steps_per_cycle=steps, random_state=seed
+        )
+
+    scores = [ensemble(steps * N_BATCHES).fit(X, y).score(X_test, y_test)]
+    for order in np.arange(len(y)), np.argsort(y, kind="stable"):
+        model, sizes = ensemble(steps), []
+        for rows in np.array_split(order, N_BATCHES):
+            model.partial_fit(X[rows], y[rows], classes=np.unique(y))
+            sizes.append(len(pickle.dumps(model)) / 1e6)
+        scores.append(model.score(X_test, y_test))
+    return [f"{100 * score:.1f}" for score in scores] + [
+        f"{sizes[4]:.1f}, {sizes[9]:.1f}"
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, help="the folder of data sets")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    data = split(*load_table(args.data, "letter"), args.seed)
+    rows = [[name, *measure(*MEMBERS[name], data, args.seed)] for name in MEMBERS]
+    header = ["Members", "One fit", "Ten batches", "Ten sorted", "MB after 5, 10"]
+    print(rst_table(header, rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+import pytest
+from sklearn.datasets import load_iris, make_classification
+
+
+@pytest.fixture
+def iris():
+    return load_iris(return_X_y=True)
+
+
+@pytest.fixture
+def table():
+    """Three noisy classes of two clusters each, with no two samples alike."""
+    return make_classification(
+        240, 5, n_informative=4, n_redundant=0, n_classes=3, random_state=0
+    )
+
+
+@pytest.fixture
+def spy():
+    """The module of counting members, with nothing counted and no trap set."""
+    from tests.members import zoo
+
+    zoo.reset()
+    yield zoo
+    zoo.reset()

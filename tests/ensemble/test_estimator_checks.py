@@ -1,0 +1,41 @@
+"""scikit-learn's own checks, with no expected failure. These are the slow tests."""
+
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils.estimator_checks import check_estimator
+
+from sk_dive import (
+    BaggingEnsembleClassifier,
+    DiverseEnsembleClassifier,
+    DiverseEnsembleRegressor,
+    RandInitEnsembleClassifier,
+)
+
+CLASSIFIERS = [
+    DiverseEnsembleClassifier,
+    BaggingEnsembleClassifier,
+    RandInitEnsembleClassifier,
+]
+DEFAULTS = [kind() for kind in [*CLASSIFIERS, DiverseEnsembleRegressor]]
+FEW = {"n_estimators": 3, "n_stages": 2}
+OTHERS = [
+    *(kind(LogisticRegression(), **FEW) for kind in CLASSIFIERS),
+    *(kind(DecisionTreeClassifier(), **FEW) for kind in CLASSIFIERS),
+    DiverseEnsembleRegressor(Ridge(), **FEW),
+    DiverseEnsembleRegressor(DecisionTreeRegressor(), **FEW),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "estimator", DEFAULTS + OTHERS, ids=lambda e: repr(e).replace("\n", "")
+)
+def test_check_estimator_passes(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    assert len(results) > 50
+    assert not [
+        (result["check_name"], result["exception"])
+        for result in results
+        if result["status"] not in ("passed", "skipped")
+    ]

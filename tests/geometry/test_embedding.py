@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.neighbors import KNeighborsClassifier
+
+from sk_dive._data.rows import take_rows
+from sk_dive._data.training_set import training_set
+from sk_dive._geometry.embedding import GivenEmbedding, LearnedEmbedding
+from tests.members.zoo import small
+
+N = 200
+RNG = np.random.default_rng(0)
+Y = np.arange(N) % 2
+NUMBERS = RNG.normal(size=(N, 4)) + 3 * Y[:, None]
+COLOURS = np.array(["red", "blue"])[Y].tolist()
+TEXTS = [
+    " ".join(
+        RNG.choice([["cat", "dog", "pet", "the"], ["oak", "elm", "fir", "the"]][y], 6)
+    )
+    for y in Y
+]
+DATES = pd.Timestamp("2020") + pd.to_timedelta(Y * 900 + RNG.integers(99, size=N), "D")
+NOISE = RNG.normal(size=N)
+KINDS = {
+    "table": NUMBERS,
+    "unlike scales": NUMBERS * [1e-20, 1, 1e10, 1e30],
+    "beyond the squares of float64": NUMBERS * 1e200,
+    "constant columns": np.c_[NUMBERS, np.full(N, 0.1), np.zeros(N)],
+    "gaps": np.where(RNG.random((N, 4)) < 0.1, np.nan, NUMBERS),
+    "a column of gaps": np.c_[NUMBERS, np.full(N, np.nan)],
+    "booleans": NUMBERS > 1.5,
+    "sparse": sparse.csr_array(NUMBERS),
+    "wide sparse": sparse.hstack(
+        [NUMBERS, sparse.random(N, 5000, 0.0002, random_state=0)], format="csr"
+    ),
+    "images": np.kron(NUMBERS.reshape(N, 1, 2, 2), np.ones((10, 10))),
+    "pandas text": pd.DataFrame({"noise": NOISE, "colour": COLOURS}),
+    "pandas category": pd.DataFrame({"colour": pd.Categorical([None, *COLOURS[1:]])}),
+    "pandas nullable": pd.DataFrame({"n": pd.array([None, *Y[1:]], dtype="Int64")}),
+    "pandas arrow": pd.DataFrame({"c": COLOURS, "x": NOISE}).convert_dtypes(
+        dtype_backend="pyarrow"
+    ),
+    "pandas dates": pd.DataFrame({"when": DATES, "noise": NOISE}),
+    "pandas zoned dates": pd.DataFrame({"when": DATES.tz_localize("UTC")}),
+    "pandas free text": pd.DataFrame({"noise": NOISE, "review": TEXTS}),
+    "polars text": pl.DataFrame({"noise": NOISE, "colour": [None, *COLOURS[1:]]}),
+    "polars dates": pl.DataFrame({"when": DATES.to_numpy(), "noise": NOISE}),
+    "objects": np.array([NOISE, COLOURS], dtype=object).T,
+    "list of texts": TEXTS,
+    "array of texts": np.array(TEXTS),
+    "records": [{"colour": c, "size": i % 5} for i, c in enumerate(COLOURS)],
+}
+
+
+def fitted(embedding, X, y):
+    return embedding.fit(training_set(object(), X, y, None, labels=True))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_auto_puts_unseen_samples_of_any_kind_near_their_class(kind):
+    X, train = KINDS[kind], np.arange(150)
+    embedding = fitted(LearnedEmbedding(), take_rows(X, train), Y[train])
+    Z = embedding.transform(X)
+    assert KNeighborsClassifier().fit(Z[:150], Y[:150]).score(Z[150:], Y[150:]) >= 0.9
+    assert_allclose(embedding.transform(take_rows(X, np.array([0]))), Z[:1], atol=1e-8)
+
+
+def test_new_categories_gaps_and_outliers_are_embedded_as_finite_numbers():
+    embedding = fitted(LearnedEmbedding(), KINDS["pandas text"], Y)
+    new = pd.DataFrame(
+        {"noise": [np.nan, 1e308, np.inf], "colour": ["green", None, ""]}
+    )
+    assert np.isfinite(embedding.transform(new)).all()
+
+
+def test_sparse_and_dense_samples_have_one_embedding():
+    X, y = load_digits(n_class=2, return_X_y=True)
+    dense = fitted(LearnedEmbedding(), X, y).transform(X)
+    X = sparse.csr_array(X)
+    assert_allclose(fitted(LearnedEmbedding(), X, y).transform(X), dense, atol=1e-3)
+
+
+def test_passthrough_and_transformers_are_used_as_they_are(table):
+    X, y = table
+    assert_allclose(small(embedding="passthrough").fit(X, y).embed(X), X)
+    pca = PCA(2)
+    Z = small(embedding=pca, aggregator="local_loss").fit(X, y).embed(X)
+    assert not hasattr(pca, "components_")
+    assert_allclose(Z, pca.fit_transform(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(("kind", "fault"), [("gaps", "NaN"), ("pandas text", "text")])
+def test_passthrough_refuses_what_has_no_distance(kind, fault):
+    with pytest.raises(ValueError, match=f"gave {fault}.*embedding='auto'"):
+        fitted(GivenEmbedding(), KINDS[kind], Y)
