@@ -50,7 +50,7 @@ def train_network(
     """
     rng = np.random.default_rng(seed)
     center, scale = center_and_scale(Z, weight)
-    n_samples = np.count_nonzero(weight)
+    n_samples = int(np.count_nonzero(weight))
     n_steps = min(max_iter, max(MIN_STEPS, MAX_EPOCHS * n_samples // BATCH_SIZE))
     layers = _initial_layers([Z.shape[1], n_hidden, n_hidden, targets.shape[1]], rng)
     layers[-1] += start
@@ -63,6 +63,7 @@ def train_network(
         batch = ((Z[rows] - center) / scale).astype(np.float32)
         *inputs, scores = _activations(layers, batch)
         error = gradient(scores, targets[rows]).astype(np.float32) / BATCH_SIZE
+        _flush(error)
         slopes = _backpropagate(layers, inputs, error, float(alpha / n_samples))
         rate = LEARNING_RATE * (1 - (step - 1) / n_steps)
         rate *= (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
@@ -70,10 +71,18 @@ def train_network(
             layers, slopes, means, squares, strict=True
         ):
             mean += 0.1 * (slope - mean)
-            # The constant keeps idle units out of denormal numbers, which are slow.
+            # The constant does for the squares what _flush does, and avoids 0 / 0.
             square += 0.01 * (slope**2 + 1e-14 - square)
             layer -= rate * mean / np.sqrt(square)
+        if step % 20 == 0:
+            _flush(*layers, *means)
     return Network(center, scale, layers)
+
+
+def _flush(*arrays: Array) -> None:
+    """Zero what is decaying towards denormal numbers, on which arithmetic crawls."""
+    for values in arrays:
+        values[np.abs(values) < 1e-10] = 0
 
 
 def _initial_layers(sizes: list[int], rng: np.random.Generator) -> list[Array]:

@@ -212,6 +212,13 @@ def test_the_gate_maximises_the_likelihood_of_the_mixture():
     assert_allclose(regression.network_(Z[:1])[0], mean_losses, atol=0.05)
 
 
+def test_idle_weights_end_at_zero_and_not_among_the_slow_denormal_numbers():
+    gate = agg.Gate(n_hidden=16, alpha=100, random_state=0).fit(*regional_experts(3000))
+    sizes = np.abs(np.concatenate([layer.ravel() for layer in gate.network_.layers]))
+    assert (sizes == 0).any()
+    assert sizes[sizes > 0].min() > 1e-20
+
+
 def test_backpropagation_equals_finite_differences():
     rng = np.random.default_rng(0)
     layers = [rng.normal(size=s) for s in [(2, 3), 3, (3, 3), 3, (3, 2), 2]]
