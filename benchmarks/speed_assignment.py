@@ -12,6 +12,7 @@ from importlib.util import find_spec
 import numpy as np
 from common import best_time, load_table, rst_table, split
 from scipy import sparse
+from scipy.spatial import KDTree
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
@@ -58,15 +59,20 @@ def against_apricot(similarity, size=1500):
     held[peer().ranking] = True
     values = [objective(A, no_reward, **terms) for A in (ours(), held)]
     work = "facility location / apricot (values {:.0f}, {:.0f})".format(*values)
-    return compare(work, ours, peer, "", repeats=1)
+    row = compare(work, ours, peer, "", repeats=1)
+    # apricot compiles in every fit, which a fit for a single sample shows.
+    selection.n_samples = 1
+    one = partial(assign, no_reward, 1, 1, **terms)
+    return [row, compare("the same, choosing one sample", one, peer, "", repeats=1)]
 
 
 def growth(sizes=(100_000, 1_000_000)):
     rng, solvers = np.random.default_rng(0), []
     for n in sizes:
-        Z = rng.normal(size=(n, 4))
-        similarity = similarity_graph(Z, NeighborIndex(Z).graph(NEIGHBORS))
+        Z = rng.normal(size=(n, 3))
+        similarity = similarity_graph(Z, KDTree(Z).query(Z, NEIGHBORS))
         solvers.append(solver(LOSS_CAP * rng.random((n, 10)), similarity, WEIGHT))
+    assign([[1]], 1, 1)  # Compiles.
     work = f"assign, {sizes[1]:,} / {sizes[0]:,} samples"
     return compare(work, *solvers[::-1], "", repeats=1)
 
@@ -90,7 +96,7 @@ def run(data):
         compare("assign, 100 / 10 members", many, usual, "<= 20", repeats=3),
     ]
     if find_spec("apricot"):
-        rows.append(against_apricot(similarity))
+        rows += against_apricot(similarity)
     return rows
 
 

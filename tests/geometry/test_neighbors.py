@@ -32,7 +32,7 @@ def n(request):
     if request.param == "exact":
         return 1000
     request.getfixturevalue("approximate")
-    return 6000
+    return 7000
 
 
 AWKWARD = {
@@ -104,7 +104,7 @@ def test_a_pickle_holds_plain_arrays_and_gives_the_same_answers(n):
     before = index.query(Q, 5)
     dump = pickle.dumps(index)
     assert b"faiss" not in dump
-    assert len(dump) < 1.5 * Z.nbytes
+    assert len(dump) < Z.nbytes + 33 * n  # the samples, and eight cells for each
     assert_equal(pickle.loads(dump).query(Q, 5), before)
 
 
@@ -171,6 +171,14 @@ def test_approximate_search_gives_enough_neighbours_when_cells_hold_too_few(k):
     cells = np.r_[np.zeros(8000, int), 1 + np.arange(200) % 19][:, None]
     index.partition = np.vstack([Z[:1], Z[-19:]]), cells
     assert_allclose(index.query(Z[-2:], k)[0], np.sort(cdist(Z[-2:], Z))[:, :k])
+
+
+@pytest.mark.usefixtures("approximate")
+def test_the_approximate_graph_is_whole_when_cells_are_small_or_empty():
+    Z = np.r_[0:3, 100:120][:, None] ** 1.5
+    index = NeighborIndex(Z)
+    index.partition = Z[[0, 1, 9]], np.r_[[0] * 3, [2] * 20][:, None]
+    assert_allclose(index.graph(5)[0], np.sort(cdist(Z, Z))[:, :5])
 
 
 def test_the_size_of_the_data_decides_between_exact_and_approximate():
