@@ -7,7 +7,7 @@ from sk_dive._data.types import Array
 
 
 def set_aside(data: TrainingSet, size: int, seed: int, keep: int = 1) -> Array:
-    """Pick up to ``size`` sorted samples, stratified, leaving ``keep`` of each class."""
+    """Pick up to ``size`` sorted samples, stratified, leaving ``keep`` a class."""
     order = np.random.default_rng(seed).permutation(len(data))
     strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
     order = order[np.argsort(strata[order], kind="stable")]

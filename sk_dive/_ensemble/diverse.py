@@ -130,9 +130,9 @@ class DiverseEnsemble(ScheduledEnsemble):
 class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
     """An ensemble of classifiers trained into complementary experts.
 
-    Stage by stage, each sample goes to the members that are best at it, under limits and
-    rewards that keep them diverse. To predict, an aggregator asks the members that are
-    good near the sample.
+    Stage by stage, each sample goes to the members that are best at it, under limits
+    and rewards that keep them diverse. To predict, an aggregator asks the members that
+    are good near the sample.
 
     Parameters
     ----------

@@ -110,7 +110,7 @@ def test_a_write_that_runs_out_of_room_keeps_the_last_whole_stage(table, tmp_pat
     whole, limits = file.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) // 2, limits[1]))
     try:
-        with pytest.raises(OSError, match="could not be saved.*resumes") as error:
+        with pytest.raises(OSError, match=r"could not be saved.*resumes") as error:
             model.fit(*table)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

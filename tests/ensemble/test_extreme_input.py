@@ -172,7 +172,8 @@ def test_a_hundred_thousand_sparse_columns_are_never_made_dense():
 def test_under_ulimit_large_fits_run_and_impossible_ones_are_refused_at_once():
     done = python("""
 import resource
-resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, resource.getrlimit(resource.RLIMIT_AS)[1]))
+hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+resource.setrlimit(resource.RLIMIT_AS, (6 * 10**9, hard))
 import numpy as np, pytest
 from sklearn.naive_bayes import GaussianNB
 from tests.members.zoo import CALLS, SpyTree, Unweighted, small

@@ -99,7 +99,7 @@ def test_a_stream_goes_on_through_a_pickle_and_ignores_weights_of_zero(table):
 def test_a_bad_batch_is_refused_and_changes_nothing(table):
     X, y = table
     model = small(sgd())
-    with pytest.raises(ValueError, match="classes=None.*first call"):
+    with pytest.raises(ValueError, match=r"classes=None.*first call"):
         model.partial_fit(X, y)
     proba = model.partial_fit(X, y, [0, 1, 2]).predict_proba(X)
     for arguments, message in [
