@@ -46,7 +46,7 @@ class DiverseEnsemble(ScheduledEnsemble):
         estimator: Any = None,
         n_estimators: int = 10,
         *,
-        n_stages: int = 5,
+        n_stages: int = 4,
         cycles_per_stage: int = 1,
         steps_per_cycle: int | str = "auto",
         init: str | None = "auto",

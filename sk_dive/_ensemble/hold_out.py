@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.base import clone
 
+from sk_dive._data.splits import set_aside
 from sk_dive._data.task import error_unit
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
@@ -20,16 +21,9 @@ _MAX_STORED, _MAX_OUTPUTS = 30_000, 2 * 10**7
 
 def hold_out(data: TrainingSet, seed: int) -> Array:
     """Mark the samples to hide: none if there are too few to tell anything."""
-    n = len(data)
-    order = np.random.default_rng(seed).permutation(n)
-    if data.y.ndim == 1:
-        order = order[np.argsort(data.y[order], kind="stable")]
-        labels = data.y[order]
-        order = order[np.arange(n) - np.searchsorted(labels, labels) >= _KEPT_PER_CLASS]
-    size = min(int(_SHARE * n), _MOST, len(order))
-    hidden = np.zeros(n, dtype=bool)
-    if size >= _FEWEST:
-        hidden[order[np.arange(size) * len(order) // size]] = True
+    rows = set_aside(data, min(int(_SHARE * len(data)), _MOST), seed, _KEPT_PER_CLASS)
+    hidden = np.zeros(len(data), dtype=bool)
+    hidden[rows] = len(rows) >= _FEWEST
     return hidden
 
 
@@ -37,9 +31,9 @@ def judging_stage(team: Team, n_stages: int) -> int:
     """Give the stage after which the hidden samples are judged, and then taught.
 
     A refitted member can take them in at the very end. One that learns step by step
-    needs some of its steps for them.
+    needs half of its steps for them.
     """
-    return max(0, round(0.6 * n_stages) - 1) if team.incremental else n_stages - 1
+    return max(0, n_stages // 2 - 1) if team.incremental else n_stages - 1
 
 
 def judge(team: Team, Z: Array, hidden: Array) -> BaseAggregator:

@@ -4,12 +4,11 @@ import numpy as np
 
 from sk_dive._data.types import Array
 
-STEPS = 80
-BATCH = 512
-LR_SCALE = 0.05
-LR_MIX = 0.02
-PEN_MIX = 0.2
-PEN_SCALE = 1.0
+_STEPS, _BATCH = 60, 512
+#: Adam's rates for the features' scales and for their mixing.
+_SCALE_RATE, _MIX_RATE = 0.05, 0.03
+#: The pulls towards the identity, each divided by the number of samples.
+_SCALE_PULL, _MIX_PULL = 2.0, 0.2
 
 
 def learn_metric(Z: Array, y: Array, weight: Array, seed: int) -> Array:
@@ -38,19 +37,19 @@ def learn_metric(Z: Array, y: Array, weight: Array, seed: int) -> Array:
     identity = np.eye(d, dtype=np.float32)
     log_scale, mix = np.zeros(d, dtype=np.float32), np.zeros_like(identity)
     moments = np.zeros((2, d + 1, d), dtype=np.float32)
-    rate = np.full((d + 1, 1), LR_MIX / np.sqrt(max(d / 16, 1)), dtype=np.float32)
-    rate[0] = LR_SCALE
-    for step in range(1, STEPS + 1):
-        rows = rng.choice(n, min(n, BATCH), replace=False)
+    rate = np.full((d + 1, 1), _MIX_RATE / np.sqrt(max(d / 16, 1)), dtype=np.float32)
+    rate[0] = _SCALE_RATE
+    for step in range(1, _STEPS + 1):
+        rows = rng.choice(n, min(n, _BATCH), replace=False)
         scaled = Z[rows] * (start * np.exp(log_scale))
         pull = _gradient(scaled @ (identity + mix), y[rows], weight[rows])
         to_scale = (scaled * (pull @ (identity + mix).T)).sum(axis=0)
-        to_scale += PEN_SCALE / n * (log_scale - log_scale.mean())
-        gradient = np.vstack([to_scale, scaled.T @ pull + PEN_MIX * d / n * mix])
+        to_scale += _SCALE_PULL / n * (log_scale - log_scale.mean())
+        gradient = np.vstack([to_scale, scaled.T @ pull + _MIX_PULL * d / n * mix])
         moments[0] += 0.1 * (gradient - moments[0])
         moments[1] += 0.01 * (gradient**2 - moments[1])
         size = np.sqrt(moments[1] / (1 - 0.99**step)) + 1e-5
-        move = rate * min(1, 3 * (1 - step / STEPS)) * moments[0] / size
+        move = rate * min(1, 3 * (1 - step / _STEPS)) * moments[0] / size
         log_scale -= move[0]
         mix -= move[1:]
     return np.exp(log_scale)[:, None].astype(np.float64) * (identity + mix)

@@ -1,9 +1,9 @@
 """Choose an aggregator from samples that the members did not train on."""
 
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
+from sklearn.base import clone
 
 from sk_dive._data.task import error_unit, member_losses
 from sk_dive._data.types import Array
@@ -14,13 +14,16 @@ from sk_dive.aggregation._mixing import mix, rank_members, temper, top_weights
 from sk_dive.aggregation._neighbors import local_scores
 from sk_dive.aggregation._simple import Average
 
+#: An aggregator, and its error on each judged sample.
+Trial = tuple[BaseAggregator, Array]
+
 #: Neighbourhoods, from narrow to wide, as (n_neighbors, distance_power).
 _NEIGHBORHOODS = (16, 6.0), (16, 2.0), (32, 0.0)
-#: From few members weighed sharply to many weighed gently, as (top_k, sharpness).
-_SELECTIONS = (3, 3.0), (5, 1.0), (None, 0.5)
+#: How many members answer and how unequally, as (top_k, sharpness).
+_SELECTIONS = (5, 1.0), (3, 3.0), (None, 0.5)
 _TEMPERATURES = 2 ** np.linspace(-1.5, 3, 10)
-#: Routing is the best of many tries, so it must beat averaging by this many standard
-#: errors.
+#: The best of many tries looks better than it is. So a router replaces the first in
+#: these lists, and routing replaces averaging, only by this many standard errors.
 _MARGIN = 1.0
 #: At most this many samples, and this many of their outputs, are judged.
 _MAX_JUDGED, _MAX_OUTPUTS = 3000, 2 * 10**6
@@ -49,25 +52,32 @@ def choose_aggregator(
     share = weight[judged] / weight[judged].sum()
     unit = error_unit(y) if y.ndim == 2 else None
 
-    def best_of(
-        candidates: list[tuple[BaseAggregator, Array | None]],
-    ) -> tuple[BaseAggregator, Array]:
-        tried = []
-        for (aggregator, weights), mixing in product(candidates, _mixings(y)):
-            answer = mix(answers, weights, mixing)
-            temperature = _temperature(answer, truth, share)
-            error = answer_errors(temper(answer, temperature), truth, unit)
-            tried.append((aggregator, mixing, temperature, error))
-        aggregator, mixing, temperature, error = min(
-            tried, key=lambda trial: round(share @ trial[-1], 9)
-        )
-        return aggregator.set_params(mixing=mixing, temperature=temperature), error
+    def calibrated(
+        aggregator: BaseAggregator, weights: Array | None, mixing: str
+    ) -> Trial:
+        answer = mix(answers, weights, mixing)
+        temperature = _temperature(answer, truth, share)
+        errors = answer_errors(temper(answer, temperature), truth, unit)
+        return clone(aggregator).set_params(
+            mixing=mixing, temperature=temperature
+        ), errors
 
-    average, plain = best_of([(Average(), None)])
-    router, routed = best_of(list(_routers(Z, outputs, y, weight, hidden, judged)))
-    gain = plain - routed
-    noise = np.linalg.norm(share * (gain - share @ gain))
-    return router if share @ gain > _MARGIN * noise + 1e-9 else average
+    mixings = ["logit", "proba"] if y.ndim == 1 else ["proba"]
+    averages = [calibrated(Average(), None, mixing) for mixing in reversed(mixings)]
+    routers = [
+        calibrated(router, weights, mixing)
+        for router, weights in _routers(Z, outputs, y, weight, hidden, judged)
+        for mixing in mixings
+    ]
+    return _surest([_surest(averages, share), _surest(routers, share)], share)[0]
+
+
+def _surest(trials: list[Trial], share: Array) -> Trial:
+    """Give the first trial, or the one that most surely has less error."""
+    gains = trials[0][1] - np.array([errors for _, errors in trials])
+    mean = gains @ share
+    noise = np.linalg.norm(share * (gains - mean[:, None]), axis=1)
+    return trials[np.argmax((mean - _MARGIN * noise).round(9))]
 
 
 def answer_errors(answer: Array, y: Array, unit: Array | None) -> Array:
@@ -79,10 +89,6 @@ def answer_errors(answer: Array, y: Array, unit: Array | None) -> Array:
     if y.ndim == 2:
         return ((answer - y) ** 2 / unit).mean(axis=1)
     return (answer**2).sum(axis=1) - 2 * answer[np.arange(len(y)), y] + 1
-
-
-def _mixings(y: Array) -> tuple[str, ...]:
-    return ("proba", "logit") if y.ndim == 1 else ("proba",)
 
 
 def _routers(
