@@ -3,9 +3,13 @@
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 
 def load_table(data, name):
@@ -26,6 +30,22 @@ def split(X, y, seed, *, stratify=True, standardise=True):
         scaler = StandardScaler().fit(X_train)
         X_train, X_test = scaler.transform(X_train), scaler.transform(X_test)
     return X_train, X_test, y_train, y_test
+
+
+def encode(X, y, seed, *, stratify=True):
+    """Give a frame as numbers, scaled by its training part, and the 75/25 split."""
+    train, test = train_test_split(
+        np.arange(len(y)),
+        test_size=0.25,
+        random_state=seed,
+        stratify=y if stratify else None,
+    )
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    encoder = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    return encoder.fit(X.iloc[train]).transform(X), train, test
 
 
 def best_time(work, repeats=3, clock=time.process_time):

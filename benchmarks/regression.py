@@ -1,0 +1,47 @@
+"""Test RMSE of ridge members, beside bagged ridge, neighbours and boosting.
+
+python benchmarks/regression.py --data DIR
+"""
+
+import argparse
+
+import numpy as np
+from common import encode, load_table, rst_table
+from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.metrics import root_mean_squared_error
+from sklearn.neighbors import KNeighborsRegressor
+
+from sk_dive import DiverseEnsembleRegressor
+
+
+def errors(X, y, train, test, seed):
+    ours = DiverseEnsembleRegressor(Ridge(), random_state=seed)
+    models = {
+        "Bagged ridge": BaggingRegressor(Ridge(), random_state=seed),
+        "DiverseEnsembleRegressor, ridge": ours,
+        "5 neighbours": KNeighborsRegressor(weights="distance"),
+        "Histogram boosting": HistGradientBoostingRegressor(random_state=seed),
+    }
+    answers = {k: m.fit(X[train], y[train]).predict(X[test]) for k, m in models.items()}
+    Z = ours.embed(X)
+    alone = KNeighborsRegressor(weights="distance").fit(Z[train], y[train])
+    answers["5 neighbours in our embedding"] = alone.predict(Z[test])
+    return {k: root_mean_squared_error(y[test], v) for k, v in answers.items()}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, help="folder that holds the tables")
+    parser.add_argument("--tables", nargs="+", default=["concrete", "diamonds"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(10, 15))
+    args = parser.parse_args()
+    columns = []
+    for table in args.tables:
+        frame, y = load_table(args.data, table)
+        runs = []
+        for seed in args.seeds:
+            X, train, test = encode(frame, y, seed, stratify=False)
+            runs.append(errors(X, y, train, test, seed))
+        columns.append([f"{np.mean([run[k] for run in runs]):.4g}" for k in runs[0]])
+    print(rst_table(["Test RMSE", *args.tables], zip(runs[0], *columns, strict=True)))
