@@ -150,7 +150,10 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
             tags.input_tags.sparse = True  # as the default nets are
         elif all(map(has_tags, members)):
             inputs = [get_tags(member).input_tags for member in members]
-            tags.input_tags.sparse = all(t.sparse for t in inputs)
+            tags.input_tags.sparse = all(
+                is_net(member) or t.sparse
+                for member, t in zip(members, inputs, strict=True)
+            )
             tags.input_tags.allow_nan = all(t.allow_nan for t in inputs)
             tags.input_tags.positive_only = any(t.positive_only for t in inputs)
         return tags

@@ -11,6 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 
 from sk_dive import (
     PAPER_PARAMS,
@@ -20,7 +21,7 @@ from sk_dive import (
     RandInitEnsembleClassifier,
 )
 from sk_dive.aggregation import LocalLoss
-from tests.members.zoo import NaNAnswers, SpyTree, Unweighted, small
+from tests.members.zoo import NaNAnswers, SpyTree, Unweighted, small, small_net
 
 BAD = [
     ("n_estimators", 0),
@@ -95,6 +96,11 @@ def test_the_papers_parameters_are_read_only():
         PAPER_PARAMS.items()
         <= DiverseEnsembleClassifier(**PAPER_PARAMS).get_params().items()
     )
+
+
+def test_nets_take_sparse_input_whatever_their_own_tags_say():
+    assert get_tags(small(small_net())).input_tags.sparse
+    assert not get_tags(small([small_net(), GaussianNB()])).input_tags.sparse
 
 
 def test_a_list_is_cycled_and_a_longer_one_is_refused(table):
