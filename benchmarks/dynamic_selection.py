@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 import venv
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -173,12 +174,11 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         python = args.deslib_python or make_environment(scratch / "deslib")
-        rows = [
-            row
-            for table in args.tables
-            for pool in args.pools
-            for row in compare(args.data, table, pool, python, scratch)
-        ]
+        rows = []
+        for pool, table in product(args.pools, args.tables):
+            for row in compare(args.data, table, pool, python, scratch):
+                print(*row, sep=" | ", file=sys.stderr)
+                rows.append(row)
     header = "Data", "Pool", "Method", "Differ", "DESlib %", "Ours %", "Pool ms"
     print(rst_table([*header, "Ours ms", "Speed-up"], rows))
 
