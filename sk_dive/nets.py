@@ -175,7 +175,7 @@ class _DefaultNet(NeuralNet):
             "module__dropout": 0.0,
             "optimizer": torch.optim.AdamW,
             "lr": 0.01,
-            "optimizer__weight_decay": 0.01,
+            "optimizer__weight_decay": 0.1,
             "max_epochs": "auto",
             "batch_size": "auto",
             "iterator_train__shuffle": True,

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.task import MAX_LOSS
+from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 from sk_dive._ensemble.hold_out import hidden_error
 from sk_dive._ensemble.plan import Plan
@@ -26,6 +27,8 @@ from sk_dive.assignment import assign, objective
 _BETA = MAX_LOSS + 0.1
 #: Losses are smoothed over this many neighbours when the kernel is dense.
 _DENSE_SMOOTHING_NEIGHBORS = 16
+#: A class under this share of the mean class size is too rare to divide.
+_RARE = 0.1
 _TIES, _BACKGROUND = 2**20, 2**20 + 1
 
 
@@ -121,7 +124,7 @@ class Curriculum(Schedule):
         current = objective(self.held, reward, **terms) if compete else -math.inf
         if value > current:
             self.held = proposal
-            self.weights = self._with_background(proposal) * team.data.weight[:, None]
+            self.weights = self._with_background(proposal, team.data)
         return {
             "objective": max(value, current),
             "accepted": bool(value > current),
@@ -159,12 +162,15 @@ class Curriculum(Schedule):
             "inter": limits["inter"] / (mass * max(m - 1, 1)),
         }
 
-    def _with_background(self, held: Array) -> Array:
-        """Add to each member the same random share of all samples in every cycle."""
-        if not self.plan.background:
-            return held
-        rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
-        return held | (rng.random(held.shape, dtype=np.float32) < self.plan.background)
+    def _with_background(self, held: Array, data: TrainingSet) -> Array:
+        """Weigh each member's own samples, and its background, which never changes."""
+        if self.plan.background:
+            rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
+            held = held | (rng.random(held.shape, np.float32) < self.plan.background)
+        if self.plan.shares_rare_classes and data.y.ndim == 1:
+            sizes = np.bincount(data.y)
+            held = held | (sizes < _RARE * sizes[sizes > 0].mean())[data.y, None]
+        return held * data.weight[:, None]
 
     @cached_property
     def _graph(self) -> tuple[Array, Array]:

@@ -120,7 +120,7 @@ class DiverseEnsemble(ScheduledEnsemble):
         if self._tries_starts():
             warm = self.warm_start and hasattr(self, "init_")
             starts = [self.init_] if warm else ["bootstrap", "cells"]
-        plans = {init: plan_of(self, init) for init in starts}
+        plans = {init: plan_of(self, init, len(Z)) for init in starts}
         given = (
             None if is_auto(self.aggregator) else self._new_aggregator(self.aggregator)
         )
@@ -142,7 +142,7 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
     n_estimators : int, default=10
         The number of members.
-    n_stages : int, default=5
+    n_stages : int, default=4
         The number of stages. The limits and the diversity weights move between them.
     cycles_per_stage : int, default=1
         The most cycles in a stage. A cycle measures the members' losses, proposes an
@@ -281,7 +281,7 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
         (name, regressor) pairs is cycled, and pairs are searched as ``name__param``.
     n_estimators : int, default=10
         The number of members.
-    n_stages : int, default=5
+    n_stages : int, default=4
         The number of stages. The limits and the diversity weights move between them.
     cycles_per_stage : int, default=1
         The most cycles in a stage. A cycle measures the members' losses, proposes an

@@ -18,6 +18,9 @@ _AUTO: dict[str | None, tuple[tuple[int, int], float, float]] = {
     None: ((4, 3), 0.8, 0.15),
     "bootstrap": ((6, 5), 0.8, 0.3),
 }
+#: A member that starts from a region gets a background of at least this many samples,
+#: up to this share: a small table has too few to divide.
+_FEW_SAMPLES, _MOST_BACKGROUND = 400, 0.5
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Plan:
     decay: float
     smoothing: float
     background: float
+    shares_rare_classes: bool
     n_neighbors: int | None
 
     def at(self, stage: int, n_stages: int, n: int, m: int) -> Record:
@@ -65,7 +69,7 @@ def check_curriculum(ensemble: Any) -> None:
     check_number("n_neighbors", ensemble.n_neighbors, 1, integer=True, also=[None])
 
 
-def plan_of(ensemble: Any, init: str | None) -> Plan:
+def plan_of(ensemble: Any, init: str | None, n_samples: int) -> Plan:
     """Give the ensemble's settings for one start, with every "auto" filled in."""
 
     def setting(name: str, default: Any) -> Any:
@@ -73,6 +77,8 @@ def plan_of(ensemble: Any, init: str | None) -> Plan:
         return default if is_auto(value) else value
 
     per_sample, smoothing, background = _AUTO[init]
+    if init in ("kmeans", None):
+        background = max(background, min(_FEW_SAMPLES / n_samples, _MOST_BACKGROUND))
     k = _ends("estimators_per_sample", setting("estimators_per_sample", per_sample))
     return Plan(
         k,
@@ -82,6 +88,7 @@ def plan_of(ensemble: Any, init: str | None) -> Plan:
         ensemble.diversity_decay,
         setting("loss_smoothing", smoothing),
         setting("background", background),
+        is_auto(ensemble.background),
         ensemble.n_neighbors,
     )
 

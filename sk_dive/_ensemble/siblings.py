@@ -31,7 +31,7 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
     n_estimators : int, default=10
         The number of members.
-    n_stages : int, default=5
+    n_stages : int, default=4
         The parts into which the fit is cut, for validation and checkpoints.
     steps_per_cycle : int or "auto", default="auto"
         The mini-batch steps that a member which learns step by step takes in a stage.
@@ -185,7 +185,7 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
     max_features : int or float, default=1.0
         The columns that each member sees, drawn without replacement: a number, or a
         share.
-    n_stages : int, default=5
+    n_stages : int, default=4
         The parts into which the fit is cut, for validation and checkpoints.
     steps_per_cycle : int or "auto", default="auto"
         The mini-batch steps that a member which learns step by step takes in a stage.

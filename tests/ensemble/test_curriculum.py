@@ -233,3 +233,23 @@ def test_a_warm_start_keeps_the_start_and_the_router_that_were_chosen():
 def test_probabilities_never_round_above_one():
     proba = fit(DecisionTreeClassifier(), estimators_per_sample=6).predict_proba(X)
     assert proba.max() == 1
+
+
+def test_members_of_a_small_table_get_half_of_the_other_samples_too():
+    ensemble = fit(n_stages=1)
+    own = ensemble.assignment_.sum()
+    assert ensemble.history_["rows_trained"][0] == pytest.approx(
+        own / 2 + 1000, rel=0.06
+    )
+
+
+def test_every_member_learns_a_rare_class_unless_the_background_is_given():
+    rare = np.where(np.arange(len(y)) < 4, 2, y)
+
+    def knowers(**params):
+        params = PLAIN | {"init": "cells", "n_stages": 1} | params
+        ensemble = DiverseEnsembleClassifier(GaussianNB(), **params).fit(X, rare)
+        return sum(2 in member.classes_ for member in ensemble.estimators_)
+
+    assert knowers() == 10
+    assert knowers(background=0) <= 8
