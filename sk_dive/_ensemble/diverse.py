@@ -174,7 +174,7 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
         divide the samples by region. 0 is the paper. "auto" follows from the start.
     background : float or "auto", default="auto"
         The share of all samples that each member trains on beside its own. 0 is the
-        paper. "auto" follows from the start.
+        paper. "auto" follows from the start, and adds the samples of rare classes.
     embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
         The space in which neighbours are found. "auto" is learned from the targets, and
         takes gaps, sparse matrices, text and images. "passthrough" is X itself.
