@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from sk_dive._data.checks import encode
 from sk_dive._data.params import check_number, derive_seed
@@ -17,12 +16,12 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.base import HOLD_OUT, MEMBERS, is_auto
 from sk_dive._ensemble.tasks import EnsembleClassifier
+from sk_dive._members.alone import fit_alone, numbered
 from sk_dive._members.fitting import Recipe
 from sk_dive._members.kinds import is_frozen, is_net
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.spec import listed_estimators, templates
+from sk_dive._members.spec import templates
 from sk_dive._members.workers import Workers
-from sk_dive.aggregation._alone import fit_alone, numbered
 
 #: Training and held-out samples, as indices into the training set.
 Fold = tuple[Array, Array]
@@ -207,21 +206,8 @@ class DynamicSelectionClassifier(EnsembleClassifier):
 
         return outputs_of
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Get the routing of fit parameters to the members' ``fit``.
-
-        ``sample_weight`` belongs to the ensemble, which passes it on itself.
-
-        Returns
-        -------
-        routing : sklearn.utils.metadata_routing.MetadataRouter
-        """
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for index, member in enumerate(listed_estimators(self.estimators)):
-            if not (is_net(member) or is_frozen(member)):
-                mapping = MethodMapping().add(caller="fit", callee="fit")
-                router.add(method_mapping=mapping, **{f"member_{index}": member})
-        return router
+    def _training_method(self, member: Estimator) -> str:
+        return "fit"
 
 
 def _answer_held_out(data: TrainingSet, recipe: Recipe, fold: Fold) -> Array:

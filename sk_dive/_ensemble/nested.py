@@ -116,10 +116,13 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         for index, member in enumerate(listed_estimators(self._spec)):
             if not (is_net(member) or is_frozen(member)):
-                callee = "partial_fit" if is_incremental(member) else "fit"
+                callee = self._training_method(member)
                 mapping = MethodMapping().add(caller="fit", callee=callee)
                 router.add(method_mapping=mapping, **{f"member_{index}": member})
         return router
+
+    def _training_method(self, member: Estimator) -> str:
+        return "partial_fit" if is_incremental(member) else "fit"
 
     def _route_fit_params(
         self, fit_params: Mapping[str, Any], data: TrainingSet, n_members: int

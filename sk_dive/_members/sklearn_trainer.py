@@ -61,7 +61,7 @@ class SklearnTrainer(Trainer):
         self.known_losses: dict[int, Array] = {}
         for recipe, total in zip(recipes, self._totals, strict=True):
             if total is None and not is_frozen(recipe.template):
-                _check_weights(recipe, data)
+                check_repeats(recipe, data)
 
     def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:
         tasks: dict[int, tuple[Any, ...]] = {}
@@ -144,7 +144,8 @@ def _one_class(data: TrainingSet) -> bool:
     return data.y.ndim == 1 and data.task.n_outputs == 1
 
 
-def _check_weights(recipe: Recipe, data: TrainingSet) -> None:
+def check_repeats(recipe: Recipe, data: TrainingSet) -> None:
+    """Raise if a member takes no weights and they cannot be given as repeats."""
     if takes_weights(recipe.template):
         return
     name = f"member {recipe.index} ({type(recipe.template).__name__})"

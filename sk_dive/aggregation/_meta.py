@@ -11,10 +11,10 @@ from sk_dive._data.params import derive_seed, draw_seed
 from sk_dive._data.task import Classification, Regression, Task
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Seed
+from sk_dive._members.alone import fit_alone
 from sk_dive._members.fitting import Recipe
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import templates
-from sk_dive.aggregation._alone import fit_alone
 from sk_dive.aggregation._base import (
     BuiltInAggregator,
     MixingAggregator,

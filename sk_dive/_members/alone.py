@@ -12,7 +12,7 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.fitting import Recipe, refit
 from sk_dive._members.kinds import is_frozen, is_net, params_named
-from sk_dive._members.sklearn_trainer import _check_weights
+from sk_dive._members.sklearn_trainer import check_repeats
 from sk_dive._members.team import Team
 from sk_dive._members.trainer import Lesson, MemberError
 
@@ -34,7 +34,7 @@ def fit_alone(
         with numbered(recipe.index), Team([model], data, recipe.seed) as team:
             team.train([lesson])
             return team.export()[0]
-    _check_weights(recipe, data)
+    check_repeats(recipe, data)
     seeds = {
         name: derive_seed(recipe.seed, index)
         for index, (name, own) in enumerate(params_named(model, "random_state").items())
