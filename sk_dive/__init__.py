@@ -1,5 +1,6 @@
 """Ensembles of complementary experts, compatible with scikit-learn."""
 
+from sk_dive._data.version import __version__ as __version__
 from sk_dive._ensemble.diverse import (
     PAPER_PARAMS,
     DiverseEnsembleClassifier,
@@ -10,8 +11,6 @@ from sk_dive._ensemble.siblings import (
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
 )
-
-__version__ = "0.1.0"
 
 __all__ = [
     "PAPER_PARAMS",

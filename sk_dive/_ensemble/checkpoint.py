@@ -11,6 +11,7 @@ from typing import Any
 from sklearn.base import clone
 
 from sk_dive._data.saving import FORMAT_VERSION
+from sk_dive._data.version import __version__
 from sk_dive._ensemble.digest import digest
 from sk_dive._ensemble.progress import Progress
 
@@ -25,8 +26,6 @@ class Checkpoint:
     """The file of one fit, in a folder named for the parameters and the ``inputs``."""
 
     def __init__(self, ensemble: Any, inputs: Any) -> None:
-        from sk_dive import __version__
-
         params = clone(ensemble).get_params(deep=False)
         params.update(dict.fromkeys(_NEUTRAL))
         if ensemble.random_state is not None:
