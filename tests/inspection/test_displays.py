@@ -144,7 +144,7 @@ def test_only_drawing_needs_matplotlib(monkeypatch):
             monkeypatch.setitem(sys.modules, name, None)
     fresh = importlib.import_module("sk_dive.inspection")
     display = fresh.ExpertiseDisplay([[1.0]], members=["0"], classes=["cat"])
-    with pytest.raises(ImportError, match=r"pip install 'sk_dive\[plot\]'"):
+    with pytest.raises(ImportError, match=r"'plot' extra.*pip install matplotlib"):
         display.plot()
 
 

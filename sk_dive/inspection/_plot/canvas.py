@@ -17,7 +17,7 @@ def one_axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError(
-            "Plots need matplotlib; install it with pip install 'sk_dive[plot]'."
+            "Plots need the 'plot' extra; get it with pip install matplotlib."
         ) from error
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
