@@ -1,0 +1,47 @@
+# Each target installs what it needs into $(VENV) first.
+PYTHON ?= python3
+VENV ?= .venv
+# The release that development uses. Users get any that setup.cfg allows.
+TORCH ?= torch==2.13.0
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile '$(TORCH)' --editable
+# The data is small, so more threads would only make the processes fight for cores.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+# Modules are compiled on first use and not at install, so the result must be kept.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint docs dev
+
+demo: $(VENV)/has-package
+	$(BIN)/python examples/plot_digits.py
+
+test: $(VENV)/has-test
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# From scratch, since Sphinx does not repeat the warnings of a page that it has cached.
+docs: dev
+	rm -rf docs/_build docs/generated
+	$(ONE_THREAD) $(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
+
+dev: $(VENV)/has-dev
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-package: setup.cfg | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/has-test: setup.cfg | $(BIN)/pip
+	$(INSTALL) '.[test]'
+	touch $@ $(VENV)/has-package
+
+$(VENV)/has-dev: setup.cfg | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	touch $@ $(VENV)/has-test $(VENV)/has-package

@@ -1,0 +1,46 @@
+"""Sphinx settings. The build needs no network."""
+
+import sk_dive
+
+project = "sk_dive"
+author = "The sk_dive developers"
+copyright = author
+release = sk_dive.__version__
+
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build"]
+
+# A broken link to one of our names is an error. Other projects' names stay plain text.
+nitpicky = True
+nitpick_ignore_regex = [("py:.*", r"(?!sk_dive\b).*")]
+
+autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "download_all_examples": False,
+    "within_subsection_order": "FileNameSortKey",
+}
+
+html_theme = "alabaster"
+html_theme_options = {"page_width": "1100px", "sidebar_width": "240px"}
+
+
+def skip_foreign_members(app, what, name, member, skip, options):
+    """Leave what is inherited from scikit-learn and skorch to their own manuals."""
+    member = getattr(member, "fget", member)
+    ours = (getattr(member, "__module__", None) or "").startswith("sk_dive")
+    return skip or not (ours or name == "score")
+
+
+def setup(app):
+    """Register the hook."""
+    app.connect("autodoc-skip-member", skip_foreign_members)
