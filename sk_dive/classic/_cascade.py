@@ -15,7 +15,7 @@ from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import listed_estimators, templates
 from sk_dive.classic._base import ClassicClassifier
 from sk_dive.classic._tables import append_columns, is_array_or_frame
-from sk_dive.classic._training import dealt, during, train
+from sk_dive.classic._training import during, train
 
 
 class CascadeClassifier(ClassicClassifier):
@@ -146,7 +146,9 @@ class CascadeClassifier(ClassicClassifier):
         """Answer for each training sample with a member that did not train on it."""
         if is_frozen(template):
             return member_outputs([template], data.X, data.task)[:, 0]
-        fold = np.argsort(dealt(data, seed)) % self.n_folds
+        # Dealt in turn, class by class: StratifiedKFold refuses very small classes.
+        shuffled = np.random.default_rng(seed).random(len(data))
+        fold = np.argsort(np.lexsort([shuffled, data.y])) % self.n_folds
         proba = np.empty((len(data), data.task.n_outputs))
         for index in np.unique(fold).tolist():
             rows, rest = np.flatnonzero(fold == index), weight * (fold != index)

@@ -39,7 +39,7 @@ class DistilledClassifier(ClassicClassifier):
         ``FrozenEstimator`` to use it as it is, and call ``set_params(teacher=None)``
         after the fit to leave it out of a pickle.
     student : classifier, default=None
-        None is :class:`~sk_dive.nets.DefaultNetClassifier` with one hidden layer.
+        None is :class:`~sk_dive.nets.DefaultNetClassifier` with two layers of 96.
     n_synthetic : int or "auto", default="auto"
         The number of synthetic samples, each a cross of two real neighbours. "auto"
         is five for each real one, up to 100,000, fewer for wide data, and none for
@@ -140,7 +140,7 @@ class DistilledClassifier(ClassicClassifier):
         if student is None:
             from sk_dive.nets import DefaultNetClassifier
 
-            student = DefaultNetClassifier(module__hidden_layer_sizes=(256,))
+            student = DefaultNetClassifier(module__hidden_layer_sizes=(96, 96))
         if is_frozen(student):
             raise ValueError(
                 "student is a FrozenEstimator, which cannot learn; pass the model "

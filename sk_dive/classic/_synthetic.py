@@ -14,11 +14,11 @@ from sk_dive._geometry.encoding import Encoder
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.classic._tables import with_columns
 
-_NEIGHBORS = 10
+_NEIGHBORS = 4
 #: Partners are looked for among at most this many samples.
 _MAX_SEARCHED = 20_000
 #: A measurement may pass either parent by this share of the gap between them.
-_OVERSHOOT = 0.5
+_OVERSHOOT = 0.25
 
 
 def synthetic_samples(X: Samples, weight: Array, size: int, seed: int) -> Samples:

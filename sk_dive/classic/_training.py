@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sk_dive._data.params import check_number, derive_seed
+from sk_dive._data.splits import set_aside
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_incremental, takes_weights
@@ -61,14 +62,6 @@ def during(step: str) -> Iterator[None]:
         raise
 
 
-def dealt(data: TrainingSet, seed: int) -> Array:
-    """Give the samples in a random order that keeps each class together."""
-    order = np.random.default_rng(seed).permutation(len(data))
-    if data.y.ndim == 1:
-        order = order[np.argsort(data.y[order], kind="stable")]
-    return order
-
-
 class EarlyStopping:
     """Sets validation samples aside, and tracks the best stage on them."""
 
@@ -84,17 +77,13 @@ class EarlyStopping:
         self._best = 0
         if self.patience is None:
             return
-        order = dealt(data, seed)
-        groups = data.y[order] if data.y.ndim == 1 else np.zeros(len(data))
-        spare = order[1:][np.diff(groups) == 0]  # every class keeps a sample
-        size = min(round(fraction * len(data)), len(spare))
-        if not size:
+        aside = set_aside(data, round(fraction * len(data)), seed)
+        if not len(aside):
             raise ValueError(
                 f"validation_fraction={fraction} sets none of n_samples={len(data)} "
                 "aside; raise it, or pass n_iter_no_change=None."
             )
-        aside = np.sort(spare[np.arange(size) * len(spare) // size])
-        self.training = data.subset(np.setdiff1d(order, aside))
+        self.training = data.subset(np.setdiff1d(np.arange(len(data)), aside))
         self.validation = data.subset(aside)
 
     def should_stop(self, sample_scores: Array) -> bool:
