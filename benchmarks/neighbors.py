@@ -15,6 +15,7 @@ from multiprocessing import get_context
 import numpy as np
 from common import best_time, rst_table
 from sklearn.datasets import make_classification
+from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from sk_dive._geometry.approximate import CellSearch, partition
@@ -35,11 +36,11 @@ def samples(n):
 
 
 def recall(indices, Q, Z):
-    true = ExactSearch(Z).search(Q, K)[1]
+    true = NearestNeighbors(algorithm="brute").fit(Z).kneighbors(Q, K)[1]
     return f"{(indices[:, :, None] == true[:, None]).any(axis=2).mean():.2f}"
 
 
-def faiss_inverted_file(Z, threads):
+def faiss_cells(Z, threads):
     return CellSearch(Z, *partition(Z, 0)).search_stored(K)[1]
 
 
@@ -74,7 +75,7 @@ def pynndescent(Z, threads):
     return NNDescent(Z, n_neighbors=K, random_state=0, n_jobs=threads).neighbor_graph[0]
 
 
-def measure_library(graph, n=50_000):
+def measure_library(graph, n=40_000):
     Z = samples(n).astype(np.float32)
     start_up = best_time(lambda: graph(Z[:1000], 1), 1)
     start = time.process_time()
@@ -125,7 +126,7 @@ TABLES = {
         ["Library", "Start-up, s", "Graph, s", "Total, s", "Recall", "Reproducible"],
         in_fresh_process,
         measure_library,
-        [faiss_inverted_file, faiss_hnsw, usearch_hnsw, pynndescent],
+        [faiss_cells, faiss_hnsw, usearch_hnsw, pynndescent],
     ),
     "crossover": (
         ["Samples", "Exact, µs", "Approximate, µs", "Recall"],
