@@ -30,6 +30,7 @@ from sk_dive import (
 )
 from sk_dive._members.pool import member_outputs
 from sk_dive.aggregation import DCSKNN, Average, Confidence, LossPredict, RandomK
+from sk_dive.inspection import compare
 from sk_dive.inspection._oracle import oracle_proba
 
 ROWS = {
@@ -194,6 +195,23 @@ def run(row, size, data, seed):
     return result
 
 
+def neighbors_alone(row, size, data, seed):
+    """Give the accuracy, in %, of neighbours that vote in a row's embedding."""
+    X, y, X_test, y_test = data
+    kind, params = recipe(row, size)
+    # The embedding is fitted before the members train, so one step will do.
+    brief = {"n_stages": 1, "cycles_per_stage": 1, "steps_per_cycle": 1}
+    table = compare(
+        kind(**params | brief, random_state=seed),
+        np.concatenate([X, X_test]),
+        np.concatenate([y, y_test]),
+        cv=[(np.arange(len(y)), len(y) + np.arange(len(y_test)))],
+        methods=["neighbors"],
+        verbose=False,
+    )
+    return 100 * table["accuracy"][0]
+
+
 def report(results):
     lines = []
     for row, result in results.items():
@@ -236,6 +254,7 @@ def main():
     parser.add_argument("--out", type=Path, required=True, help="folder for results")
     parser.add_argument("--rows", nargs="*", choices=ROWS, default=list(ROWS))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--neighbors", action="store_true", help="add that control")
     args = parser.parse_args()
     size = SIZES[args.size]
     if size.device == "cuda" and args.rows and not torch.cuda.is_available():
@@ -249,6 +268,9 @@ def main():
     results = {row: json.loads(p.read_text()) for row, p in paths.items() if p.exists()}
     report(results)
     plot(results, args.out / f"{name}.png")
+    for row in ("paper", "default") if args.neighbors else ():
+        accuracy = neighbors_alone(row, size, data, args.seed)
+        print(f"Neighbours alone in the embedding of {ROWS[row]}: {accuracy:.2f}")
 
 
 if __name__ == "__main__":
