@@ -13,7 +13,8 @@ extensions = [
     "numpydoc",
     "sphinx_gallery.gen_gallery",
 ]
-exclude_patterns = ["_build"]
+templates_path = ["_templates"]
+exclude_patterns = ["_build", "_templates"]
 
 # A broken link to one of our names is an error. Other projects' names stay plain text.
 nitpicky = True
@@ -38,7 +39,7 @@ def skip_foreign_members(app, what, name, member, skip, options):
     """Leave what is inherited from scikit-learn and skorch to their own manuals."""
     member = getattr(member, "fget", member)
     ours = (getattr(member, "__module__", None) or "").startswith("sk_dive")
-    return skip or not (ours or name == "score")
+    return None if ours else True  # None leaves the choice to Sphinx
 
 
 def setup(app):

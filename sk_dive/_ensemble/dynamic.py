@@ -70,7 +70,7 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         The fitted embedding, if the aggregator needs one.
     n_features_in_ : int
         The number of features seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
     Examples

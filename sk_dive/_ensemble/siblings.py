@@ -98,7 +98,7 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         The stage that early stopping restored, counted from 0. Absent without it.
     n_features_in_ : int
         The number of features seen in :meth:`fit`, if X had columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
     Examples
@@ -254,7 +254,7 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         The stage that early stopping restored, counted from 0. Absent without it.
     n_features_in_ : int
         The number of features seen in :meth:`fit`, if X had columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if X had names that are all strings.
 
     Examples

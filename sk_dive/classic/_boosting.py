@@ -52,9 +52,9 @@ class BoostingClassifier(ClassicClassifier):
     ----------
     estimators_ : list of classifiers
         The members that were kept.
-    estimator_weights_ : ndarray of shape (len(estimators_),)
+    estimator_weights_ : ndarray of shape (len(`estimators_`),)
         Each member's say in the vote.
-    estimator_errors_ : ndarray of shape (len(estimators_),)
+    estimator_errors_ : ndarray of shape (len(`estimators_`),)
         Each member's error on the samples as they were weighted for it.
     validation_scores_ : ndarray of shape (n_stages,)
         The validation accuracy after each stage; empty without early stopping.

@@ -45,7 +45,7 @@ class CascadeClassifier(ClassicClassifier):
     ----------
     estimators_ : list of classifiers
         The fitted levels.
-    thresholds_ : ndarray of shape (len(estimators_),)
+    thresholds_ : ndarray of shape (len(`estimators_`),)
         Each level's threshold; the last is 0.
     classes_ : ndarray of shape (n_classes,)
         The labels.
