@@ -2,6 +2,10 @@ import pytest
 from sklearn.datasets import load_iris, make_classification
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes most of a minute on one core")
+
+
 @pytest.fixture
 def iris():
     return load_iris(return_X_y=True)

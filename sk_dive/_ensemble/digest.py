@@ -5,6 +5,9 @@ name, so an edited module would be taken for the old one.
 """
 
 import hashlib
+import inspect
+import site
+import sysconfig
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +19,11 @@ from sk_dive._data.rows import chunks, columns_of, is_frame
 from sk_dive._members.kinds import is_net
 
 _ATOMS = bool, int, float, complex, str, bytes, np.generic, np.dtype, type(None)
+_INSTALLED = (
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    sysconfig.get_path("stdlib"),
+)
 
 
 def digest(value: Any) -> str:
@@ -81,11 +89,17 @@ def _code_parts(value: Any) -> list[Any]:
     """Describe a class or a function by its name and by what its own code says."""
     if isinstance(value, types.CodeType):
         return [value.co_code, value.co_consts, value.co_names]
-    name = [value.__module__, value.__qualname__]
-    if isinstance(value, type):
-        own = [f for f in vars(value).values() if isinstance(f, types.FunctionType)]
-        return name + [_settings_of(function) for function in own]
-    return name + _settings_of(value)
+    members = vars(value).values() if isinstance(value, type) else [value]
+    functions = [inspect.unwrap(f) for f in members if inspect.isfunction(f)]
+    own = [_settings_of(function) for function in functions if _is_users(function)]
+    return [value.__module__, value.__qualname__, *own]
+
+
+def _is_users(function: Any) -> bool:
+    """Leave out installed code: torch rewrites an optimiser's class on first use."""
+    return inspect.isfunction(
+        function
+    ) and not function.__code__.co_filename.startswith(_INSTALLED)
 
 
 def _settings_of(function: Any) -> list[Any]:

@@ -198,3 +198,15 @@ def test_the_digest_follows_values_and_code_but_not_addresses():
     for make in makers:
         first, again, other = make(1), make(1), make(2)
         assert digest(first) == digest(again) != digest(other)
+
+
+def test_the_digest_of_an_optimiser_is_the_same_after_its_first_use():
+    import torch
+
+    class Own(torch.optim.SGD):
+        pass
+
+    before = digest([Own, torch.optim.Rprop])
+    for kind in Own, torch.optim.Rprop:
+        kind([torch.zeros(1)], lr=0.1)
+    assert digest([Own, torch.optim.Rprop]) == before

@@ -17,7 +17,13 @@ CLASSIFIERS = [
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
 ]
-DEFAULTS = [kind() for kind in [*CLASSIFIERS, DiverseEnsembleRegressor]]
+DEFAULTS = [
+    DiverseEnsembleClassifier(),
+    *(
+        pytest.param(kind(), marks=pytest.mark.slow)
+        for kind in [*CLASSIFIERS[1:], DiverseEnsembleRegressor]
+    ),
+]
 FEW = {"n_estimators": 3, "n_stages": 2}
 OTHERS = [
     *(kind(LogisticRegression(), **FEW) for kind in CLASSIFIERS),
@@ -29,7 +35,7 @@ OTHERS = [
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "estimator", DEFAULTS + OTHERS, ids=lambda e: repr(e).replace("\n", "")
+    "estimator", DEFAULTS + OTHERS, ids=lambda e: " ".join(repr(e).split())
 )
 def test_check_estimator_passes(estimator):
     results = check_estimator(estimator, on_fail=None)

@@ -89,7 +89,7 @@ def test_passthrough_and_transformers_are_used_as_they_are(table):
     X, y = table
     assert_allclose(small(embedding="passthrough").fit(X, y).embed(X), X)
     pca = PCA(2)
-    Z = small(embedding=pca, aggregator="local_loss").fit(X, y).embed(X)
+    Z = small(embedding=pca, init="kmeans", aggregator="local_loss").fit(X, y).embed(X)
     assert not hasattr(pca, "components_")
     assert_allclose(Z, pca.fit_transform(X), atol=1e-8)
 

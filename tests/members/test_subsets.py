@@ -126,6 +126,7 @@ def test_a_member_without_samples_sits_out_unchanged(table):
 def test_a_member_that_never_trained_is_never_asked(table):
     X, y = table[0][:2], [0, 1]
     model = small(n_estimators=6, estimators_per_sample=1, aggregator="average")
+    model.set_params(init="kmeans", background=0)
     shares = model.fit(X, y).member_weights(X)
     assert 1 <= shares.any(axis=0).sum() < 6
     assert_allclose(shares.sum(axis=1), 1)
