@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -84,7 +85,11 @@ SUBSETS = {
 @pytest.mark.parametrize("member", REFITTED + INCREMENTAL, ids=str)
 def test_any_subset_gives_probabilities_and_bounded_losses(table, member, subset):
     X, y = table
-    _, proba, losses = taught(member, X, NAMES[y], SUBSETS[subset])
+    # On older releases this one fails on string labels alone too.
+    stops_early = isinstance(member, MLPClassifier) and member.early_stopping
+    older = sklearn.__version__.startswith(("1.6.", "1.7.", "1.8."))
+    labels = y if stops_early and older else NAMES[y]
+    _, proba, losses = taught(member, X, labels, SUBSETS[subset])
     assert proba.shape == (240, 3)
     assert_allclose(proba.sum(axis=1), 1)
     assert 0 <= losses.min() <= losses.max() < 7
