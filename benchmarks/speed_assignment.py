@@ -33,7 +33,7 @@ def compare(work, ours, peer, target, repeats=5):
     """Time the two in turns, so that a busy moment slows both."""
     times = [[best_time(ours, 1), best_time(peer, 1)] for _ in range(repeats)]
     a, b = np.median(times, axis=0)
-    return work, f"{1000 * a:.0f} ms", f"{1000 * b:.0f} ms", f"{a / b:.2f}", target
+    return work, f"{1000 * a:.0f} ms", f"{1000 * b:.0f} ms", f"{a / b:.3g}", target
 
 
 def member_rewards(Z, y, m):
