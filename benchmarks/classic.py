@@ -79,16 +79,20 @@ def distilled(task):
     teacher = FrozenEstimator(default_ensemble(task))
     student = task.fit(classic.DistilledClassifier(teacher))
     net = clone(student.student_).set_params(classes=None)
-    # The student has more samples, so it takes more steps: give the control as many.
-    size, steps = net._plan(len(task.X) + student.n_synthetic_)
-    epochs = round(steps * size / len(task.X))
-    longer = clone(net).set_params(batch_size=size, max_epochs=epochs)
+    # The student has more samples, and so more steps. The harder control takes as
+    # many, with the stronger weight decay that suits training on labels.
+    steps = next(iter(student.student_.optimizer_.state.values()))["step"]
+    longer = DefaultNetClassifier(
+        module__hidden_layer_sizes=net.module__hidden_layer_sizes,
+        batch_size=128,
+        max_epochs=round(int(steps) * 128 / len(task.X)),
+    )
     tree = DecisionTreeClassifier()
     models = {
         "default ensemble": teacher,
         "default student, distilled": student,
         "the same on labels": task.alone(net),
-        "the same on labels, as long": task.alone(longer),
+        "on labels, as many steps": task.alone(longer),
         "tree, distilled": task.fit(classic.DistilledClassifier(teacher, tree)),
         "tree on labels": task.fit(clone(tree)),
     }
@@ -145,7 +149,10 @@ def residual(task):
 
 def cascade(task):
     last = default_ensemble(task)
-    net = DefaultNetClassifier(module__hidden_layer_sizes=(64,))
+    # Weight decay makes a net unsure, and an unsure level passes everything on.
+    net = DefaultNetClassifier(
+        module__hidden_layer_sizes=(64,), optimizer__weight_decay=0.01
+    )
     nets = classic.CascadeClassifier([net, FrozenEstimator(last)], threshold=0.99)
     rows = []
     for name, model in (

@@ -39,7 +39,8 @@ class DistilledClassifier(ClassicClassifier):
         ``FrozenEstimator`` to use it as it is, and call ``set_params(teacher=None)``
         after the fit to leave it out of a pickle.
     student : classifier, default=None
-        None is :class:`~sk_dive.nets.DefaultNetClassifier` with two layers of 96.
+        None is :class:`~sk_dive.nets.DefaultNetClassifier` with two layers of 96,
+        trained for 20 epochs with little weight decay.
     n_synthetic : int or "auto", default="auto"
         The number of synthetic samples, each a cross of two real neighbours. "auto"
         is five for each real one, up to 100,000, fewer for wide data, and none for
@@ -140,7 +141,12 @@ class DistilledClassifier(ClassicClassifier):
         if student is None:
             from sk_dive.nets import DefaultNetClassifier
 
-            student = DefaultNetClassifier(module__hidden_layer_sizes=(96, 96))
+            # A mimic fails by underfitting, so it trains long and is held back little.
+            student = DefaultNetClassifier(
+                module__hidden_layer_sizes=(96, 96),
+                optimizer__weight_decay=0.01,
+                max_epochs=20,
+            )
         if is_frozen(student):
             raise ValueError(
                 "student is a FrozenEstimator, which cannot learn; pass the model "
