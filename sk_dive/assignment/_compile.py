@@ -1,6 +1,7 @@
 """How the solver's loops are compiled. Importing this module imports numba."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -8,20 +9,20 @@ import numpy as np
 
 from sk_dive._data.types import Array
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_jit: Callable[..., Any] = partial(
+    numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True
+)
 
 #: For a loop that only other loops call; it is cached as part of them.
-inner: Callable[..., Any] = numba.njit(
-    forceinline=True, no_cpython_wrapper=True, **_OPTIONS
-)
+inner: Callable[..., Any] = _jit(forceinline=True, no_cpython_wrapper=True)
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on the first call, and keep the result on disk where that can be."""
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
+        return _jit(function, cache=True)
     except RuntimeError:  # No cache folder is writable.
-        return numba.njit(function, **_OPTIONS)
+        return _jit(function)
 
 
 def frozen(array: Array, dtype: type) -> Array:

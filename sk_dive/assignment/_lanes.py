@@ -13,6 +13,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+# Callers leave out an intrinsic's first argument, which mypy cannot know.
+_intrinsic: Callable[..., Any] = intrinsic
+
 WIDTH = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INT = ir.IntType(32)
@@ -49,7 +52,7 @@ def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *(_spread(builder, value) for value in values))
 
-    return intrinsic(lambda context, a, b: (_LANES(a, b), lower))
+    return _intrinsic(lambda context, a, b: (_LANES(a, b), lower))
 
 
 add = _binary(lambda op, a, b: op.fadd(a, b))
@@ -59,13 +62,13 @@ maximum = _binary(lambda op, a, b: op.select(op.fcmp_ordered(">", a, b), a, b))
 minimum = _binary(lambda op, a, b: op.select(op.fcmp_ordered("<", a, b), a, b))
 
 
-@intrinsic
+@_intrinsic
 def zeros(context: Any) -> Any:
     """Give lanes of zeros."""
     return _LANES(), lambda *_: _VECTOR([0.0] * WIDTH)
 
 
-@intrinsic
+@_intrinsic
 def where_above(context: Any, a: Any, b: Any, value: Any) -> Any:
     """Give ``value`` in the lanes where ``a > b``, and 0 in the others."""
 
@@ -77,7 +80,7 @@ def where_above(context: Any, a: Any, b: Any, value: Any) -> Any:
     return _LANES(a, b, value), lower
 
 
-@intrinsic
+@_intrinsic
 def total(context: Any, lanes: Any) -> Any:
     """Add the four lanes up."""
 
@@ -88,7 +91,7 @@ def total(context: Any, lanes: Any) -> Any:
     return types.float64(lanes), lower
 
 
-@intrinsic
+@_intrinsic
 def load(context: Any, array: Any, at: Any) -> Any:
     """Read ``array.flat[at : at + WIDTH]`` from contiguous float64."""
 
@@ -98,7 +101,7 @@ def load(context: Any, array: Any, at: Any) -> Any:
     return _LANES(array, types.intp), lower
 
 
-@intrinsic
+@_intrinsic
 def store(context: Any, array: Any, at: Any, lanes: Any) -> Any:
     """Write ``array.flat[at : at + WIDTH]`` in contiguous float64."""
 
@@ -108,7 +111,7 @@ def store(context: Any, array: Any, at: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), lower
 
 
-@intrinsic
+@_intrinsic
 def prefetch(context: Any, array: Any, at: Any) -> Any:
     """Ask the processor to bring ``array.flat[at]`` into its cache."""
 
