@@ -15,7 +15,7 @@ in buckets by that bound. Those of the highest bucket are measured again: most f
 a lower one, and a small heap puts the rest in exact order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -163,7 +163,8 @@ def _run(
         if due > bucket:
             link[u], first[due] = first[due], u
             continue
-        member = rank = np.int64(-1)
+        member: Any = np.int64(-1)
+        rank = np.int64(-1)
         for i in range(len(member_room)):
             if gains[i] == gain and priority[u, i] > rank:
                 member, rank = i, priority[u, i]
