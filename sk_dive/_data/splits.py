@@ -1,4 +1,9 @@
-"""Pick the samples that are kept out of training."""
+"""Pick the samples that are kept out of training.
+
+Merging puts all copies of a row on one side of a split. If the same features also come
+with another target, a model that trains on one and is tested on the other is always
+wrong, so such samples are never parted.
+"""
 
 import numpy as np
 
@@ -7,11 +12,27 @@ from sk_dive._data.types import Array
 
 
 def set_aside(data: TrainingSet, size: int, seed: int, keep: int = 1) -> Array:
-    """Pick up to ``size`` sorted samples, stratified, leaving ``keep`` a class."""
+    """Pick about ``size`` sorted samples, stratified, leaving ``keep`` a class."""
+    point = _points(data)
     order = np.random.default_rng(seed).permutation(len(data))
     strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
     order = order[np.argsort(strata[order], kind="stable")]
     rank = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-    spare = order[rank >= keep]
-    size = min(size, len(spare))
-    return np.sort(spare[(2 * np.arange(size) + 1) * len(spare) // max(2 * size, 1)])
+    rows = point[order][~np.isin(point[order], point[order[rank < keep]])]
+    spare = rows[np.sort(np.unique(rows, return_index=True)[1])]
+    size = min(-(-size * len(spare) // max(len(rows), 1)), len(spare))
+    chosen = spare[(2 * np.arange(size) + 1) * len(spare) // max(2 * size, 1)]
+    return np.flatnonzero(np.isin(point, chosen))
+
+
+def contested(data: TrainingSet) -> Array:
+    """Mark the samples whose features also come with another target.
+
+    No model can memorise these, so they stay in the training part of every fold.
+    """
+    point = _points(data)
+    return np.bincount(point)[point] > 1
+
+
+def _points(data: TrainingSet) -> Array:
+    return np.arange(len(data)) if data.point is None else data.point

@@ -19,7 +19,8 @@ class TrainingSet:
 
     ``source`` gives each sample's first row in the user's X, and ``position`` gives
     each of the user's rows its sample here, or -1 if its weight was 0. ``metadata``
-    holds the fit parameters that have one value a sample.
+    holds the fit parameters that have one value a sample. Samples with the same
+    ``point`` have the same features and different targets; None means that none do.
     """
 
     X: Samples
@@ -29,6 +30,7 @@ class TrainingSet:
     source: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     position: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    point: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -41,6 +43,7 @@ class TrainingSet:
             self.weight[rows],
             self.task,
             metadata={key: take_rows(v, rows) for key, v in self.metadata.items()},
+            point=None if self.point is None else self.point[rows],
         )
         if not traced:
             return kept
@@ -89,11 +92,13 @@ def weighted_set(
     n, kept, metadata = len(y), np.flatnonzero(weight), metadata or {}
     y = y[kept]
     numbers = None if metadata else numeric_view(X)
+    point = None
     if numbers is None:
         first = inverse = np.arange(len(kept))
     else:
         keys = np.column_stack([_row_keys(numbers)[kept], _row_keys(y)])
         first, inverse = _distinct(keys)
+        point = _distinct(keys[first, :2])[1]
     source = kept[first]
     position = np.full(n, -1)
     position[kept] = inverse
@@ -105,6 +110,7 @@ def weighted_set(
         source,
         position,
         {key: take_rows(value, source) for key, value in metadata.items()},
+        point,
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from sk_dive._data.checks import encode
 from sk_dive._data.params import check_number, derive_seed
 from sk_dive._data.rows import take_rows
+from sk_dive._data.splits import contested
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
@@ -48,7 +49,8 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         labels, and takes gaps, sparse matrices and text. "passthrough" is X itself.
     cv : int, splitter or iterable of (train, test) indices, default=5
         The folds. An integer makes that many shuffled, stratified folds, or one for
-        each sample if there are fewer. Otherwise every sample must be in a test set.
+        each sample if there are fewer. Otherwise every sample must be in a test set;
+        for groups, pass ``list(splitter.split(X, y, groups))``.
         Unused if all members are frozen, or the aggregator learns nothing.
     n_jobs : int, default=None
         How many members are trained at once, through joblib.
@@ -167,7 +169,7 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         return replace(data, y=encode(own, self._task)[data.y], task=self._task)
 
     def _folds(self, data: TrainingSet, X: Samples, y: Any) -> list[Fold]:
-        """Give folds in which no sample, nor a copy of it, is on both sides."""
+        """Give folds in which no sample that can be memorised is on both sides."""
         everything = np.arange(len(data))
         if isinstance(self.cv, Integral):
             # StratifiedKFold refuses data whose classes are all smaller than cv.
@@ -187,7 +189,11 @@ class DynamicSelectionClassifier(EnsembleClassifier):
                     f"cv={self.cv!r:.200} leaves {len(missed)} samples out of every "
                     "test set; pass folds that cover all samples, such as KFold's."
                 )
-        folds = [(np.setdiff1d(train, np.r_[test, -1]), test) for train, test in folds]
+        always = np.flatnonzero(contested(data))
+        folds = [
+            (np.union1d(np.setdiff1d(train, np.r_[test, -1]), always), test)
+            for train, test in folds
+        ]
         return [(train, test) for train, test in folds if len(train) and len(test)]
 
     def _fair_outputs(

@@ -14,11 +14,13 @@ from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.task import Classification, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import params_named, takes_weights
+from sk_dive._members.kinds import counts_rows, params_named, takes_weights
 from sk_dive._members.pool import answer
 from sk_dive._members.trainer import Lesson, blame
 from sk_dive._members.widening import widening
 
+#: A member that counts rows gets its repeats back, up to about this many rows.
+_MAX_REPEATS = 100_000
 _BATCH_SIZE = 128
 _EPOCHS = 30
 _MIN_STEPS = 300
@@ -129,6 +131,11 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
         return stand_in(own, weight)
     member = clone(recipe.template)
     params = {}
+    if takes_weights(member) and counts_rows(member):
+        share = min(1, max(_MAX_REPEATS, len(own)) / weight.sum())
+        copies = np.maximum(weight * share, 1).round().astype(np.intp)
+        rows = np.repeat(np.arange(len(own)), copies)
+        own, weight = own.subset(rows), (weight / copies)[rows]
     if (weight != 1).any():
         if takes_weights(member):
             params["sample_weight"] = weight

@@ -48,6 +48,21 @@ def is_incremental(member: Estimator) -> bool:
     )
 
 
+def counts_rows(member: Estimator) -> bool:
+    """Tell whether a row of weight 2 is less to a member than two rows are."""
+    harmless = {
+        "min_samples_leaf": 1,
+        "min_samples_split": 2,
+        "min_child_samples": 1,
+        "class_weight": None,
+    }
+    return any(
+        value != default and not isinstance(value, dict)
+        for name, default in harmless.items()
+        for value in params_named(member, name).values()
+    )
+
+
 def parts_of(member: Estimator) -> list[Estimator]:
     """List a member and every estimator nested in it."""
     nested = member.get_params(deep=True).values()

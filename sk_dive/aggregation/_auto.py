@@ -105,8 +105,10 @@ def _routers(
     ranking = rank_members(losses, weight)
     widest = max(n_neighbors for n_neighbors, _ in _NEIGHBORHOODS)
     distances, near = NeighborIndex(Z[stored]).query(Z[judged], widest + 1)
-    if hidden is None:  # among duplicates a sample need not be its own first
-        others = np.argsort(near == judged[:, None], axis=1, kind="stable")[:, :-1]
+    if hidden is None:  # itself, and any copy with another target, count least
+        distances = np.where(distances > 0, distances, 2 * distances.max())
+        last = np.where(near == judged[:, None], np.inf, distances)
+        others = np.argsort(last, axis=1, kind="stable")[:, :-1]
         distances, near = (np.take_along_axis(a, others, 1) for a in (distances, near))
     for n_neighbors, power in _NEIGHBORHOODS:
         nearest = distances[:, :n_neighbors], near[:, :n_neighbors]

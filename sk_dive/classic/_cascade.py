@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from sk_dive._data.params import check_choice, check_number, derive_seed
 from sk_dive._data.rows import n_rows, take_rows
+from sk_dive._data.splits import contested
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.kinds import is_frozen
@@ -35,7 +36,7 @@ class CascadeClassifier(ClassicClassifier):
     append_proba : bool, default=False
         Append the earlier levels' probabilities to each level's features. In a
         frame their names are ``level0_proba0`` and so on.
-    n_folds : int, default=3
+    cv : int, default=3
         Those two options need a level's answers on the training samples, which are
         taken from this many folds, as its own would be too sure.
     random_state : int, RandomState instance or None, default=None
@@ -73,14 +74,14 @@ class CascadeClassifier(ClassicClassifier):
         threshold: Any = 0.8,
         delegate: bool = False,
         append_proba: bool = False,
-        n_folds: int = 3,
+        cv: int = 3,
         random_state: Seed = None,
     ) -> None:
         self.estimators = estimators
         self.threshold = threshold
         self.delegate = delegate
         self.append_proba = append_proba
-        self.n_folds = n_folds
+        self.cv = cv
         self.random_state = random_state
 
     def _default(self) -> list[Estimator]:
@@ -117,7 +118,7 @@ class CascadeClassifier(ClassicClassifier):
         """Check the parameters, and give the templates and their thresholds."""
         check_choice("delegate", self.delegate, [True, False])
         check_choice("append_proba", self.append_proba, [True, False])
-        check_number("n_folds", self.n_folds, 2, integer=True)
+        check_number("cv", self.cv, 2, integer=True)
         count = len(listed_estimators(self._spec))
         levels = templates(self._spec, count, labels=True, name="estimators")
         thresholds = self.threshold
@@ -148,10 +149,11 @@ class CascadeClassifier(ClassicClassifier):
             return member_outputs([template], data.X, data.task)[:, 0]
         # Dealt in turn, class by class: StratifiedKFold refuses very small classes.
         shuffled = np.random.default_rng(seed).random(len(data))
-        fold = np.argsort(np.lexsort([shuffled, data.y])) % self.n_folds
+        fold = np.argsort(np.lexsort([shuffled, data.y])) % self.cv
         proba = np.empty((len(data), data.task.n_outputs))
         for index in np.unique(fold).tolist():
-            rows, rest = np.flatnonzero(fold == index), weight * (fold != index)
+            rows = np.flatnonzero(fold == index)
+            rest = weight * ((fold != index) | contested(data))
             member = train([template], data, rest, derive_seed(seed, index, 0))
             proba[rows] = member_outputs(member, take_rows(data.X, rows), data.task)[
                 :, 0
