@@ -210,6 +210,8 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
         How many members are trained at once, through joblib. The model is the same.
     warm_start : bool, default=False
         Whether :meth:`fit` runs the stages again from copies of the fitted members.
+        It raises if the classes, the features or ``n_estimators`` changed, or the
+        parameters of a member that learns step by step.
     random_state : int, RandomState instance or None, default=None
         Seeds everything. Each member's own ``random_state`` is replaced by a seed from
         it.
@@ -349,6 +351,8 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
         How many members are trained at once, through joblib. The model is the same.
     warm_start : bool, default=False
         Whether :meth:`fit` runs the stages again from copies of the fitted members.
+        It raises if the classes, the features or ``n_estimators`` changed, or the
+        parameters of a member that learns step by step.
     random_state : int, RandomState instance or None, default=None
         Seeds everything. Each member's own ``random_state`` is replaced by a seed from
         it.

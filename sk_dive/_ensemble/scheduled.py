@@ -29,7 +29,7 @@ from sk_dive._ensemble.hold_out import hold_out
 from sk_dive._ensemble.progress import Progress
 from sk_dive._ensemble.replay import Replay, next_round
 from sk_dive._ensemble.schedule import Clock, Schedule
-from sk_dive._ensemble.settings import check_settings, warm_members
+from sk_dive._ensemble.settings import check_settings, recipes_of, warm_members
 from sk_dive._ensemble.validation import Watch, given_validation, set_watch
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.spec import listed_estimators, templates
@@ -180,7 +180,7 @@ class ScheduledEnsemble(BaseEnsemble):
                 )
         else:
             batch = self._prepare(members, X, y, sample_weight, {}, task)
-        vars(self).pop("best_stage_", None)
+        self.__dict__.pop("best_stage_", None)
         seed = derive_seed(self._seed, REPLAY, 1)
         now = next_round(old, batch, self.replay_size, seed)
         setup = self._setup(now.lesson, {}, warm=fitted is not None)
@@ -237,10 +237,11 @@ class ScheduledEnsemble(BaseEnsemble):
                     if checkpoint:
                         checkpoint.save(progress)
             if progress.best:
-                vars(self).update(progress.best)
+                self.__dict__.update(progress.best)
             else:
                 self._assemble(team, schedule, Z, progress, pool)
-        vars(self).update(schedule.summary())
+        self.__dict__.update(schedule.summary())
+        self._recipes = recipes_of(self)
         self.engine_ = team.engine
         self.history_ = progress.history()
 

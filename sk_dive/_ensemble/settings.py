@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from os.path import isfile
 from typing import Any
 
 import numpy as np
 
 from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.types import Estimator
+from sk_dive._members.kinds import is_incremental
+from sk_dive._members.spec import listed_estimators
 
 
 def check_settings(ensemble: Any) -> None:
@@ -41,7 +44,7 @@ def check_settings(ensemble: Any) -> None:
     check_choice("early_stopping", ensemble.early_stopping, [True, False])
     check_number("n_iter_no_change", ensemble.n_iter_no_change, 1, integer=True)
     check_number("replay_size", ensemble.replay_size, 0, integer=True)
-    if not isinstance(folder, str | PathLike | None):
+    if not isinstance(folder, str | PathLike | None) or (folder and isfile(folder)):
         raise ValueError(
             f"checkpoint_dir={folder!r} is not valid; pass None, or a folder's path."
         )
@@ -64,4 +67,27 @@ def warm_members(
                 f"changed from {old[name]} to {new[name]}; call fit with "
                 "warm_start=False to start again."
             )
+    if before["_recipes"] != recipes_of(ensemble):
+        raise ValueError(
+            f"{call} goes on from the fitted members, which keep the class and the "
+            f"parameters that they began with, but now estimator={ensemble.estimator!r}"
+            "; undo that change, or call fit with warm_start=False to start again."
+        )
     return [m if i in before["_active"] else None for i, m in enumerate(members)]
+
+
+def recipes_of(ensemble: Any) -> list[Any]:
+    """Describe the members that would go on from their state, by plain parameters."""
+    plain = bool, int, float, str, tuple, type(None)
+    return [
+        is_incremental(member)
+        and (
+            type(member).__name__,
+            {
+                name: value
+                for name, value in member.get_params().items()
+                if isinstance(value, plain) and not name.startswith(("_", "callbacks"))
+            },
+        )
+        for member in listed_estimators(ensemble.estimator)
+    ]

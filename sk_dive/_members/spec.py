@@ -3,6 +3,7 @@
 from typing import Any
 
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Estimator
@@ -44,6 +45,12 @@ def templates(
             raise ValueError(
                 f"{name}={model!r} is not valid; pass an instance of a scikit-learn "
                 f"compatible {kind}, or a list of them."
+            )
+        if hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise:
+            raise ValueError(
+                f"{name}={model!r} takes X as a square matrix of pairs, of which a "
+                "member cannot get some rows; pass features, and a kernel or metric "
+                "that is not 'precomputed'."
             )
     if any(map(is_net, listed)):
         from sk_dive._members.skorch import check_net

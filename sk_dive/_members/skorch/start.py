@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.base import clone
 from skorch import callbacks
 from torch import nn
@@ -92,6 +93,11 @@ def start_nets(
         net.train_split, net.verbose = None, 0
         if devices:
             net.device = devices[index % len(devices)]
+        if str(net.device).startswith("cuda") and not torch.cuda.is_available():
+            raise ValueError(
+                f"member {index} has device={net.device!r}, but torch finds no CUDA; "
+                "pass 'cpu' as the net's device or in devices."
+            )
         if not isinstance(data.task, Classification):
             net.flat_targets_ = data.task.flat
         elif hasattr(net, "classes"):
