@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from inspect import signature
 from typing import Any
 
-import sklearn
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
@@ -12,9 +11,6 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sk_dive._data.checks import Needs
 from sk_dive._data.types import Estimator
-
-#: scikit-learn 1.6.0 has the tag, but left it False on estimators that take sparse X.
-_SPARSE_IS_TAGGED = sklearn.__version__ != "1.6.0"
 
 
 def has_tags(member: Estimator) -> bool:
@@ -98,7 +94,7 @@ def needs_of(members: Sequence[Estimator]) -> Needs:
             tags = get_tags(member).input_tags
             numbers = True
             finite |= not tags.allow_nan
-            dense |= _SPARSE_IS_TAGGED and not tags.sparse
+            dense |= not tags.sparse
     return Needs(numbers, finite, dense)
 
 
