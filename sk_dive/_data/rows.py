@@ -98,7 +98,7 @@ def columns_of(X: Samples) -> list[Array]:
 
 def gaps(values: Array) -> Array:
     """Mark None, NaN and pandas' missing values in an object array."""
-    return np.frompyfunc(_is_gap, 1, 1)(values).astype(bool)
+    return np.asarray(np.frompyfunc(_is_gap, 1, 1)(values), dtype=bool)
 
 
 def numeric_view(X: Samples) -> Samples | None:

@@ -27,4 +27,4 @@ class Versioned:
                 f"installed sk_dive reads formats up to {FORMAT_VERSION}; upgrade "
                 "sk_dive to open it."
             )
-        getattr(super(), "__setstate__", vars(self).update)(state)
+        getattr(super(), "__setstate__", self.__dict__.update)(state)

@@ -115,9 +115,9 @@ class BaseEnsemble(MetaEstimator):
     def _draft(self) -> Iterator[Self]:
         """Give a shallow copy to work on, and take its state only on success."""
         draft = type(self).__new__(type(self))
-        vars(draft).update(vars(self))
+        draft.__dict__.update(vars(self))
         yield draft
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
 
     def _prepare(
         self,

@@ -32,12 +32,11 @@ class Replay:
 class Round:
     """One call of ``partial_fit``.
 
-    Members train on ``lesson``, which is traced to the batch, and in which the samples
-    that they never saw are ``new``. The aggregator learns from ``pool``.
+    Members train on ``lesson``, which is traced to the batch. The aggregator learns
+    from ``pool``.
     """
 
     lesson: TrainingSet
-    new: Array
     pool: TrainingSet
     replay: Replay
 
@@ -66,7 +65,6 @@ def next_round(old: Replay | None, batch: TrainingSet, size: int, seed: int) -> 
     memory = replace(pool.subset(kept), source=pool.source[kept])
     return Round(
         pool.subset(rows, traced=True),
-        ~np.isin(rows, remembered),
         pool,
         Replay(memory, priority[kept], n_seen + len(batch.position)),
     )

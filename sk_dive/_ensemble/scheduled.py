@@ -154,8 +154,7 @@ class ScheduledEnsemble(BaseEnsemble):
             self._seed = progress.seed if progress else self._seed
         data, watch = set_watch(self, data, given)
         setup = self._setup(data, fit_params, warm=bool(before))
-        new = np.full(len(data), not before)
-        progress = progress or self._start(data, new, fitted)
+        progress = progress or self._start(data, fitted, hide=not before)
         self._run(members, data, setup, progress, watch=watch, checkpoint=checkpoint)
 
     def _partial_fit(
@@ -184,19 +183,19 @@ class ScheduledEnsemble(BaseEnsemble):
         seed = derive_seed(self._seed, REPLAY, 1)
         now = next_round(old, batch, self.replay_size, seed)
         setup = self._setup(now.lesson, {}, warm=fitted is not None)
-        progress = self._start(now.lesson, now.new, fitted)
+        # Judged on the batch alone, "auto" would suit only the classes that it holds.
+        progress = self._start(now.lesson, fitted, hide=True)
         self._run(members, now.lesson, setup, progress, pool=now.pool)
         self._replay = now.replay
 
     def _start(
-        self, data: TrainingSet, new: Array, fitted: list[Estimator | None] | None
+        self, data: TrainingSet, fitted: list[Estimator | None] | None, *, hide: bool
     ) -> Progress:
-        """Begin a run. "auto" judges the members on some samples that are ``new``."""
+        """Begin a run. "auto" judges the members on samples that it may ``hide``."""
         aggregator, hidden = self.aggregator, np.zeros(len(data), dtype=bool)
         chooses = is_auto(aggregator)
-        if new.any() and (chooses or self._tries_starts()):
-            unseen = data if new.all() else data.subset(np.flatnonzero(new))
-            hidden[new] = hold_out(unseen, derive_seed(self._seed, HOLD_OUT))
+        if hide and (chooses or self._tries_starts()):
+            hidden = hold_out(data, derive_seed(self._seed, HOLD_OUT))
         if chooses:
             aggregator = clone(self.aggregator_) if fitted else LocalLoss()
         return Progress(self._seed, aggregator, hidden, fitted, chooses)

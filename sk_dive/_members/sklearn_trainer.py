@@ -95,7 +95,7 @@ class SklearnTrainer(Trainer):
     def outputs(self, rows: Array, asked: Array | None = None) -> Array:
         shape = len(rows), len(self._members)
         asked = np.ones(shape, dtype=bool) if asked is None else asked
-        slots = np.flatnonzero(asked.any(axis=0))
+        slots = np.flatnonzero(asked.any(axis=0)).tolist()
         tasks = [(self._recipes[s], self._members[s], rows[asked[:, s]]) for s in slots]
         answers: list[Array] = []
         while len(answers) < len(tasks):

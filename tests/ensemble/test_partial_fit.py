@@ -119,3 +119,18 @@ def test_fit_starts_again_and_keeps_no_samples_for_later_batches(table):
     assert_array_equal(model.predict_proba(X), fresh.predict_proba(X))
     with pytest.warns(UserWarning, match="fit keeps none of its samples"):
         model.partial_fit(X[:1], y[:1])
+
+
+def test_auto_judges_on_earlier_classes_as_well_as_on_the_batch(table, monkeypatch):
+    from sk_dive._ensemble import progress
+
+    judge, judged = progress.judge, []
+
+    def spy(team, Z, hidden):
+        judged.append(set(team.data.y[hidden]))
+        return judge(team, Z, hidden)
+
+    monkeypatch.setattr(progress, "judge", spy)
+    order = np.argsort(table[1])
+    stream(small(sgd()), table[0][order], table[1][order], 3)
+    assert judged[-1] == {0, 1, 2}
