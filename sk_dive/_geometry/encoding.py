@@ -134,7 +134,7 @@ def _columns(X: Samples) -> list[Array]:
 
 def _strings(column: Array) -> Array:
     column = column.astype(object)
-    return np.frompyfunc(str, 1, 1)(np.where(gaps(column), "", column))
+    return np.asarray(np.frompyfunc(str, 1, 1)(np.where(gaps(column), "", column)))
 
 
 def _floats(column: Array) -> Array:

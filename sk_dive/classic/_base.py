@@ -39,12 +39,12 @@ class ClassicEnsemble(MetaEstimator):
 
     def _fit_atomically(self, *args: Any) -> Self:
         """Run ``_fit`` on an unfitted copy, and take its state only on success."""
-        draft = type(self).__new__(type(self))
-        vars(draft).update({k: v for k, v in vars(self).items() if k[-1] != "_"})
+        draft: Any = object.__new__(type(self))
+        draft.__dict__ = {k: v for k, v in vars(self).items() if k[-1] != "_"}
         draft._check_names()
         draft._seed = draw_seed(self.random_state)
-        draft._fit(*args)  # type: ignore[attr-defined]
-        self.__dict__ = vars(draft)
+        draft._fit(*args)
+        self.__dict__ = draft.__dict__
         return self
 
     def _trainable(self, n_members: int, *, labels: bool = True) -> list[Estimator]:
