@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
-from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sk_dive._data.checks import check_samples
@@ -15,8 +14,8 @@ from sk_dive._data.task import Classification, Task
 from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.nested import MetaEstimator
-from sk_dive._members.kinds import has_tags, is_frozen, is_net, needs_of
-from sk_dive._members.spec import listed_estimators, templates
+from sk_dive._members.kinds import is_frozen, needs_of
+from sk_dive._members.spec import templates
 
 
 class ClassicEnsemble(MetaEstimator):
@@ -72,15 +71,6 @@ class ClassicEnsemble(MetaEstimator):
     def _checked(self, X: Samples) -> Samples:
         check_is_fitted(self, "_needs")
         return check_samples(self, X, self._needs, reset=False)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # Nets are given dense batches of a sparse X, whatever their own tags say.
-        tags.input_tags.sparse = all(
-            is_net(member) or (has_tags(member) and get_tags(member).input_tags.sparse)
-            for member in listed_estimators(self._spec)
-        )
-        return tags
 
 
 class ClassicPredictor(ClassicEnsemble):
