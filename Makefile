@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # The release that development uses. Users get any that setup.cfg allows.
 TORCH ?= torch==2.13.0
+# `make test MARKS=` adds the slow tests, which would take CI past ten minutes.
+MARKS ?= not slow
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile '$(TORCH)' --editable
@@ -17,7 +19,8 @@ demo: $(VENV)/has-package
 	$(BIN)/python examples/plot_digits.py
 
 test: $(VENV)/has-test
-	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal \
+		-m '$(MARKS)'
 
 lint: dev
 	$(BIN)/ruff check .
