@@ -21,6 +21,7 @@ class TrainingSet:
     each of the user's rows its sample here, or -1 if its weight was 0. ``metadata``
     holds the fit parameters that have one value a sample. Samples with the same
     ``point`` have the same features and different targets; None means that none do.
+    ``copies`` counts the rows that merged into each sample; None means one each.
     """
 
     X: Samples
@@ -31,6 +32,7 @@ class TrainingSet:
     position: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     metadata: Mapping[str, Any] = field(default_factory=dict)
     point: Array | None = None
+    copies: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -44,6 +46,7 @@ class TrainingSet:
             self.task,
             metadata={key: take_rows(v, rows) for key, v in self.metadata.items()},
             point=None if self.point is None else self.point[rows],
+            copies=None if self.copies is None else self.copies[rows],
         )
         if not traced:
             return kept
@@ -111,6 +114,7 @@ def weighted_set(
         position,
         {key: take_rows(value, source) for key, value in metadata.items()},
         point,
+        np.bincount(inverse),
     )
 
 

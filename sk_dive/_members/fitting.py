@@ -132,8 +132,7 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
     member = clone(recipe.template)
     params = {}
     if takes_weights(member) and counts_rows(member):
-        share = min(1, max(_MAX_REPEATS, len(own)) / weight.sum())
-        copies = np.maximum(weight * share, 1).round().astype(np.intp)
+        copies = _copies(own, weight)
         rows = np.repeat(np.arange(len(own)), copies)
         own, weight = own.subset(rows), (weight / copies)[rows]
     if (weight != 1).any():
@@ -164,6 +163,14 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
                 raise error from None
             member.predicts_indices_ = True
     return member
+
+
+def _copies(own: TrainingSet, weight: Array) -> Array:
+    """Count the rows that each sample stands for. Only whole weights are repeats."""
+    if (weight % 1).any():
+        weight = np.ones(len(own)) if own.copies is None else own.copies
+    share = min(1, max(_MAX_REPEATS, len(own)) / weight.sum())
+    return np.maximum(weight * share, 1).round().astype(np.intp)
 
 
 def _may_need_indices(member: Estimator, own: TrainingSet) -> bool:

@@ -36,7 +36,7 @@ class CascadeClassifier(ClassicClassifier):
     append_proba : bool, default=False
         Append the earlier levels' probabilities to each level's features. In a
         frame their names are ``level0_proba0`` and so on.
-    cv : int, default=3
+    n_folds : int, default=3
         Those two options need a level's answers on the training samples, which are
         taken from this many folds, as its own would be too sure.
     random_state : int, RandomState instance or None, default=None
@@ -74,14 +74,14 @@ class CascadeClassifier(ClassicClassifier):
         threshold: Any = 0.8,
         delegate: bool = False,
         append_proba: bool = False,
-        cv: int = 3,
+        n_folds: int = 3,
         random_state: Seed = None,
     ) -> None:
         self.estimators = estimators
         self.threshold = threshold
         self.delegate = delegate
         self.append_proba = append_proba
-        self.cv = cv
+        self.n_folds = n_folds
         self.random_state = random_state
 
     def _default(self) -> list[Estimator]:
@@ -118,7 +118,7 @@ class CascadeClassifier(ClassicClassifier):
         """Check the parameters, and give the templates and their thresholds."""
         check_choice("delegate", self.delegate, [True, False])
         check_choice("append_proba", self.append_proba, [True, False])
-        check_number("cv", self.cv, 2, integer=True)
+        check_number("n_folds", self.n_folds, 2, integer=True)
         count = len(listed_estimators(self._spec))
         levels = templates(self._spec, count, labels=True, name="estimators")
         thresholds = self.threshold
@@ -149,7 +149,7 @@ class CascadeClassifier(ClassicClassifier):
             return member_outputs([template], data.X, data.task)[:, 0]
         # Dealt in turn, class by class: StratifiedKFold refuses very small classes.
         shuffled = np.random.default_rng(seed).random(len(data))
-        fold = np.argsort(np.lexsort([shuffled, data.y])) % self.cv
+        fold = np.argsort(np.lexsort([shuffled, data.y])) % self.n_folds
         proba = np.empty((len(data), data.task.n_outputs))
         for index in np.unique(fold).tolist():
             rows = np.flatnonzero(fold == index)

@@ -49,7 +49,7 @@ def quick_estimators():
         classic.BoostingClassifier(n_estimators=3),
         classic.BoostingClassifier(tree, 2, mode="resample"),
         classic.CascadeClassifier(
-            [LogisticRegression(), tree], delegate=True, append_proba=True, cv=2
+            [LogisticRegression(), tree], delegate=True, append_proba=True, n_folds=2
         ),
         classic.ConsensusClustering(n_estimators=3),
         classic.DecisionDAGClassifier(RandomForestClassifier(2)),

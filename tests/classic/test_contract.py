@@ -150,7 +150,7 @@ LINE = LogisticRegression()
         ("CascadeClassifier", {"threshold": [0.5, 0.6]}, "a list of 1"),
         ("CascadeClassifier", {"threshold": 80}, "threshold=80"),
         ("CascadeClassifier", {"estimators": []}, "empty"),
-        ("CascadeClassifier", {"cv": 1}, "cv=1"),
+        ("CascadeClassifier", {"n_folds": 1}, "n_folds=1"),
         ("DistilledClassifier", {"student": FROZEN}, "cannot learn"),
         ("DistilledClassifier", {"teacher": [LINE]}, "a single classifier"),
         ("DistilledClassifier", {"n_synthetic": -1}, "n_synthetic=-1"),

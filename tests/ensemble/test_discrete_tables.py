@@ -46,11 +46,12 @@ def test_validation_does_not_test_one_label_of_a_row_after_teaching_the_other(se
     "params",
     [{"class_weight": "balanced"}, {"min_samples_leaf": 20}, {"min_samples_split": 9}],
 )
-def test_a_member_that_counts_rows_answers_as_it_does_alone(params):
+@pytest.mark.parametrize("weight", [1, 0.123])
+def test_a_member_that_counts_rows_answers_as_it_does_alone(params, weight):
     X = np.repeat([[0.0], [1.0], [2.0]], 100, axis=0)
     y = np.concatenate([np.arange(100) < ones for ones in (2, 5, 30)])
     tree = DecisionTreeClassifier(**params)
     np.testing.assert_allclose(
-        RandInitEnsembleClassifier(tree, 2).fit(X, y).predict_proba(X),
-        tree.fit(X, y).predict_proba(X),
+        RandInitEnsembleClassifier(tree, 2).fit(X, y, weight).predict_proba(X),
+        tree.fit(X, y, weight).predict_proba(X),
     )
