@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sk_dive._data.rows import (
     gaps,
@@ -65,10 +65,26 @@ def check_samples(
             f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
             f"required by {name}."
         )
-    validate_data(owner, X, reset=reset, skip_check_array=True)
+    # This asks for the owner's tags, and so for every member's, which is slow.
+    if reset or not _has_fitted_columns(owner, X):
+        validate_data(owner, X, reset=reset, skip_check_array=True)
     if needs.numbers:
         _check_numbers(X, name, needs.finite)
     return X
+
+
+def check_fitted(owner: Estimator, attribute: str) -> None:
+    """Do what ``check_is_fitted`` does, without asking a fitted owner for its tags."""
+    if not hasattr(owner, attribute):
+        check_is_fitted(owner, attribute)
+
+
+def _has_fitted_columns(owner: Estimator, X: Samples) -> bool:
+    names = list(X.columns) if is_frame(X) else []
+    return (
+        X.shape[1] == getattr(owner, "n_features_in_", None)
+        and list(getattr(owner, "feature_names_in_", ())) == names
+    )
 
 
 def _indexable(X: Samples) -> Samples:

@@ -75,6 +75,8 @@ def to_float(X: Samples) -> Array:
         else:
             X = np.column_stack([to_float(column) for column in columns_of(X)])
     X = np.asarray(X)
+    if X.dtype in (np.float64, np.float32) and X.size:
+        return X
     if X.dtype.kind == "O":
         X = np.where(gaps(X), np.nan, X)
     if X.dtype.kind in "OUS":

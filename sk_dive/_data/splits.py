@@ -25,6 +25,15 @@ def set_aside(data: TrainingSet, size: int, seed: int, keep: int = 1) -> Array:
     return np.flatnonzero(np.isin(point, chosen))
 
 
+def deal_folds(data: TrainingSet, n_folds: int, seed: int) -> list[Array]:
+    """Deal the samples into sorted folds, class by class.
+
+    StratifiedKFold would refuse data whose classes are all smaller than ``n_folds``.
+    """
+    order = np.lexsort((np.random.default_rng(seed).random(len(data)), data.y))
+    return [np.sort(order[i::n_folds]) for i in range(min(n_folds, len(data)))]
+
+
 def contested(data: TrainingSet) -> Array:
     """Mark the samples whose features also come with another target.
 

@@ -2,15 +2,13 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from sk_dive._data.checks import check_samples
+from sk_dive._data.checks import check_fitted, check_samples
 from sk_dive._data.params import derive_seed, draw_seed
 from sk_dive._data.rows import chunks, n_rows, take_rows
 from sk_dive._data.task import Classification, Task
@@ -110,14 +108,6 @@ class BaseEnsemble(MetaEstimator):
         self, X: Samples, y: Any, sample_weight: Any, fit_params: Mapping[str, Any]
     ) -> None:
         raise NotImplementedError
-
-    @contextmanager
-    def _draft(self) -> Iterator[Self]:
-        """Give a shallow copy to work on, and take its state only on success."""
-        draft = type(self).__new__(type(self))
-        draft.__dict__.update(vars(self))
-        yield draft
-        self.__dict__ = draft.__dict__
 
     def _prepare(
         self,
@@ -253,7 +243,7 @@ class BaseEnsemble(MetaEstimator):
         ensemble : object
             A copy, so training either one later leaves the other as it is.
         """
-        check_is_fitted(self, "aggregator_")
+        check_fitted(self, "aggregator_")
         data = self._labelled(X, y, sample_weight)
         other = copy.deepcopy(self)
         other.aggregator = aggregator
@@ -289,13 +279,13 @@ class BaseEnsemble(MetaEstimator):
         weights : ndarray of shape (n_samples, n_estimators)
             Each row sums to 1, with 0 for a member that was not asked.
         """
-        active = np.vstack([weights for _, weights in self._routed(X)])
+        active = np.vstack([weights for _, weights in self._routed(self._checked(X))])
         weights = np.zeros((len(active), len(self.estimators_)))
         weights[:, self._active] = active
         return weights
 
     def _checked(self, X: Samples) -> Samples:
-        check_is_fitted(self, "aggregator_")
+        check_fitted(self, "aggregator_")
         return check_samples(self, X, self._needs, reset=False)
 
     def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
@@ -314,8 +304,7 @@ class BaseEnsemble(MetaEstimator):
         return member_outputs(self.estimators_, X, self._task, asked, features)
 
     def _routed(self, X: Samples) -> Iterator[tuple[Array, Array]]:
-        """Yield the active members' outputs and shares, a chunk of X at a time."""
-        X = self._checked(X)
+        """Yield the active members' outputs and shares, by chunks of checked X."""
         aggregator, active, m = self.aggregator_, self._active, len(self.estimators_)
         parts = chunks(n_rows(X), m * max(self._task.n_outputs, 16))
         for part in parts:

@@ -10,8 +10,8 @@ import numpy as np
 
 from sk_dive._data.checks import encode
 from sk_dive._data.params import check_number, derive_seed
-from sk_dive._data.rows import take_rows
-from sk_dive._data.splits import contested
+from sk_dive._data.rows import chunks, n_rows, take_rows
+from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
@@ -21,11 +21,16 @@ from sk_dive._members.alone import fit_alone, numbered
 from sk_dive._members.fitting import Recipe
 from sk_dive._members.kinds import is_frozen, is_net
 from sk_dive._members.pool import member_outputs
+from sk_dive._members.quick import quick_input, quick_labels
 from sk_dive._members.spec import templates
 from sk_dive._members.workers import Workers
+from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
 
 #: Training and held-out samples, as indices into the training set.
 Fold = tuple[Array, Array]
+
+#: These search for neighbours, and never overrule members that all agree.
+_KEEP_UNANIMITY = KNORAU, KNORAE, OLA, LCA, LocalLoss, DCSKNN
 
 
 class DynamicSelectionClassifier(EnsembleClassifier):
@@ -107,6 +112,36 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    def predict(self, X: Samples) -> Array:
+        """Predict the most probable class.
+
+        Plain trees and linear models cost less to ask than neighbours do to find. So
+        they are asked first, and only a sample on which they differ is routed.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+        """
+        X = self._checked(X)
+        members, task = self.estimators_, Classification(self.classes_)
+        worth_it = type(self.aggregator_) in _KEEP_UNANIMITY
+        numbers = quick_input(members, X) if worth_it else None
+        best = np.full(n_rows(X), -1)
+        if numbers is not None:
+            for part in chunks(len(best), max(len(members), task.n_outputs)):
+                said = np.array([quick_labels(m, numbers[part], task) for m in members])
+                best[part] = np.where((said == said[0]).all(axis=0), said[0], -1)
+        disputed = np.flatnonzero(best < 0)
+        if len(disputed):
+            own = X if len(disputed) == len(best) else take_rows(X, disputed)
+            best[disputed] = self._proba(own).argmax(axis=1)
+        return self.classes_[best]
+
     def _fit(
         self, X: Samples, y: Any, sample_weight: Any, fit_params: Mapping[str, Any]
     ) -> None:
@@ -172,11 +207,8 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         """Give folds in which no sample that can be memorised is on both sides."""
         everything = np.arange(len(data))
         if isinstance(self.cv, Integral):
-            # StratifiedKFold refuses data whose classes are all smaller than cv.
-            rng = np.random.default_rng(derive_seed(self._seed, HOLD_OUT))
-            order = np.lexsort((rng.random(len(data)), data.y))
-            count = min(int(self.cv), len(data))
-            folds = [(everything, np.sort(order[i::count])) for i in range(count)]
+            dealt = deal_folds(data, int(self.cv), derive_seed(self._seed, HOLD_OUT))
+            folds = [(everything, test) for test in dealt]
         else:
             splits = self.cv.split(X, y) if hasattr(self.cv, "split") else self.cv
             folds = [

@@ -1,6 +1,7 @@
 """How parameters, tags and metadata reach the estimators inside an ensemble."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 from sklearn import get_config
@@ -37,6 +38,14 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
     @property
     def _spec(self) -> Any:
         return getattr(self, self._spec_name)
+
+    @contextmanager
+    def _draft(self) -> Iterator[Self]:
+        """Give a shallow copy to work on, and take its state only on success."""
+        draft = type(self).__new__(type(self))
+        draft.__dict__.update(vars(self))
+        yield draft
+        self.__dict__ = draft.__dict__
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, with those of named members as ``name__param``.

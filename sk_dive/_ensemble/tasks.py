@@ -1,5 +1,7 @@
 """The prediction methods of classifiers and of regressors."""
 
+from collections.abc import Callable
+
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
@@ -10,11 +12,17 @@ from sk_dive._members.kinds import has_tags, is_net
 from sk_dive._members.spec import listed_estimators
 
 
-class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
-    """An ensemble whose members give probabilities."""
+class ProbabilityClassifier(ClassifierMixin):
+    """A subclass writes ``_proba``, which answers for checked samples."""
+
+    classes_: Array
+    _checked: Callable[..., Samples]
+
+    def _proba(self, X: Samples) -> Array:
+        raise NotImplementedError
 
     def predict_proba(self, X: Samples) -> Array:
-        """Predict class probabilities, running only the members that are selected.
+        """Predict class probabilities.
 
         Parameters
         ----------
@@ -27,7 +35,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
             In the order of ``classes_``.
         """
         # Shares that sum to 1 can round to just above it, which log_loss refuses.
-        return np.minimum(self._answer(X), 1)
+        return np.minimum(self._proba(self._checked(X)), 1)
 
     def predict_log_proba(self, X: Samples) -> Array:
         """Predict the logarithm of the class probabilities.
@@ -58,6 +66,13 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+class EnsembleClassifier(ProbabilityClassifier, BaseEnsemble):
+    """An ensemble whose members give probabilities."""
+
+    def _proba(self, X: Samples) -> Array:
+        return self._answer(X)
 
     def member_proba(self, X: Samples) -> Array:
         """Ask every member for its class probabilities.
@@ -90,7 +105,7 @@ class EnsembleRegressor(RegressorMixin, BaseEnsemble):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        answer = self._answer(X)
+        answer = self._answer(self._checked(X))
         return self._task.decode(answer)
 
     def member_predictions(self, X: Samples) -> Array:

@@ -41,7 +41,7 @@ class ExactSearch:
         """Give distances and indices, each (len(Q), k), for 1 <= k <= n."""
         n, d = self.Z.shape
         # Loading numba pays only for many pairs, and pruning only within the cache.
-        if len(Q) * n >= 2**21 and 0 < n * d <= 2**20 and max(d, k) <= _NARROW:
+        if len(Q) * n >= 2**17 and 0 < n * d <= 2**20 and max(d, k) <= _NARROW:
             from sk_dive._geometry.pruned import PrunedSearch
 
             self.pruned = self.pruned or PrunedSearch(self.Z)

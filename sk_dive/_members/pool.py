@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from sk_dive._data.checks import encode
 from sk_dive._data.memory import check_memory
@@ -11,6 +10,7 @@ from sk_dive._data.rows import n_rows, take_columns, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import is_frozen, is_net, params_named
+from sk_dive._members.quick import proba_of_scores, quick_input, quick_proba
 from sk_dive._members.trainer import blame
 
 
@@ -44,14 +44,19 @@ def member_outputs(
             own = take_columns(X, columns[group[0]])
             chosen = [members[index] for index in group]
             outputs[:, group] = net_outputs(chosen, group, own, task, asked[:, group])
+    numbers = None if features else quick_input(members, X)
     for index, member in enumerate(members):
         rows = np.flatnonzero(asked[:, index])
-        if len(rows) and index not in nets:
-            own = take_columns(
-                X if len(rows) == n else take_rows(X, rows), columns[index]
-            )
+        if not len(rows) or index in nets:
+            continue
+        where = slice(None) if len(rows) == n else rows
+        if numbers is not None and isinstance(task, Classification):
+            proba = quick_proba(member, numbers[where])
+            outputs[where, index] = _aligned(proba, member, task)
+        else:
+            own = X if len(rows) == n else take_rows(X, rows)
+            own = take_columns(own, columns[index])
             with blame(index, member):
-                where = slice(None) if len(rows) == n else rows
                 outputs[where, index] = answer(member, own, task)
     return outputs
 
@@ -85,19 +90,19 @@ def _probabilities(member: Estimator, X: Samples, task: Classification) -> Array
             )
         proba = proba / total
     elif _has_class_scores(member):
-        scores = np.asarray(member.decision_function(X), dtype=np.float64)
-        if scores.ndim == 1:
-            proba = expit(np.column_stack([-scores, scores]))
-        else:
-            proba = softmax(scores, axis=1)
+        proba = proba_of_scores(member.decision_function(X))
     else:
         aligned = np.zeros((n_rows(X), task.n_outputs))
         aligned[np.arange(len(aligned)), encode(np.ravel(member.predict(X)), task)] = 1
         return aligned
+    return _aligned(proba, member, task)
+
+
+def _aligned(proba: Array, member: Estimator, task: Classification) -> Array:
     known = np.asarray(member.classes_)
     if proba.shape[1] == len(known) and known.tolist() == task.classes.tolist():
         return proba
-    aligned = np.zeros((n_rows(X), task.n_outputs))
+    aligned = np.zeros((len(proba), task.n_outputs))
     aligned[:, encode(known, task)] = proba
     return aligned
 

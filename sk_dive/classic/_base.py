@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator, is_classifier
 
-from sk_dive._data.checks import check_samples
+from sk_dive._data.checks import check_fitted, check_samples
 from sk_dive._data.params import draw_seed
 from sk_dive._data.rows import chunks, n_rows, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.nested import MetaEstimator
+from sk_dive._ensemble.tasks import ProbabilityClassifier
 from sk_dive._members.kinds import is_frozen, needs_of
 from sk_dive._members.spec import templates
 
@@ -38,12 +38,11 @@ class ClassicEnsemble(MetaEstimator):
 
     def _fit_atomically(self, *args: Any) -> Self:
         """Run ``_fit`` on an unfitted copy, and take its state only on success."""
-        draft: Any = object.__new__(type(self))
-        draft.__dict__ = {k: v for k, v in vars(self).items() if k[-1] != "_"}
-        draft._check_names()
-        draft._seed = draw_seed(self.random_state)
-        draft._fit(*args)
-        self.__dict__ = draft.__dict__
+        with self._draft() as draft:
+            draft.__dict__ = {k: v for k, v in vars(draft).items() if k[-1] != "_"}
+            draft._check_names()
+            draft._seed = draw_seed(self.random_state)
+            draft._fit(*args)
         return self
 
     def _trainable(self, n_members: int, *, labels: bool = True) -> list[Estimator]:
@@ -69,7 +68,7 @@ class ClassicEnsemble(MetaEstimator):
         return data
 
     def _checked(self, X: Samples) -> Samples:
-        check_is_fitted(self, "_needs")
+        check_fitted(self, "_needs")
         return check_samples(self, X, self._needs, reset=False)
 
 
@@ -95,57 +94,8 @@ class ClassicPredictor(ClassicEnsemble):
         return self._fit_atomically(X, y, sample_weight)
 
 
-class ClassicClassifier(ClassifierMixin, ClassicPredictor):
-    """A subclass writes ``_proba``, which answers for checked samples."""
-
-    def _proba(self, X: Samples) -> Array:
-        raise NotImplementedError
-
-    def predict_proba(self, X: Samples) -> Array:
-        """Predict class probabilities.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            The samples.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_samples, n_classes)
-            In the order of ``classes_``.
-        """
-        # A weighted mean of ones can round to just above 1.
-        return np.minimum(self._proba(self._checked(X)), 1)
-
-    def predict_log_proba(self, X: Samples) -> Array:
-        """Predict the logarithm of the class probabilities.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            The samples.
-
-        Returns
-        -------
-        log_proba : ndarray of shape (n_samples, n_classes)
-        """
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    def predict(self, X: Samples) -> Array:
-        """Predict the most probable class.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            The samples.
-
-        Returns
-        -------
-        y : ndarray of shape (n_samples,)
-        """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+class ClassicClassifier(ProbabilityClassifier, ClassicPredictor):
+    """A classic ensemble that gives probabilities."""
 
 
 def in_chunks(answer: Callable[[Samples], Array], X: Samples, cells: int) -> Array:

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from sk_dive._data.params import check_choice, check_number, derive_seed
 from sk_dive._data.rows import n_rows, take_rows
-from sk_dive._data.splits import contested
+from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.kinds import is_frozen
@@ -147,17 +147,13 @@ class CascadeClassifier(ClassicClassifier):
         """Answer for each training sample with a member that did not train on it."""
         if is_frozen(template):
             return member_outputs([template], data.X, data.task)[:, 0]
-        # Dealt in turn, class by class: StratifiedKFold refuses very small classes.
-        shuffled = np.random.default_rng(seed).random(len(data))
-        fold = np.argsort(np.lexsort([shuffled, data.y])) % self.n_folds
         proba = np.empty((len(data), data.task.n_outputs))
-        for index in np.unique(fold).tolist():
-            rows = np.flatnonzero(fold == index)
-            rest = weight * ((fold != index) | contested(data))
+        for index, rows in enumerate(deal_folds(data, self.n_folds, seed)):
+            rest = weight.copy()
+            rest[rows] *= contested(data)[rows]
             member = train([template], data, rest, derive_seed(seed, index, 0))
-            proba[rows] = member_outputs(member, take_rows(data.X, rows), data.task)[
-                :, 0
-            ]
+            X = take_rows(data.X, rows)
+            proba[rows] = member_outputs(member, X, data.task)[:, 0]
         return proba
 
     def _inputs(self, member: Estimator, X: Samples, earlier: list[Array]) -> Samples:

@@ -42,6 +42,13 @@ def test_passes_check_estimator(model):
     check_estimator(model)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", classic.__all__)
+@pytest.mark.filterwarnings("ignore")
+def test_passes_check_estimator_with_no_arguments(name):
+    check_estimator(getattr(classic, name)())
+
+
 @pytest.mark.parametrize("name", classic.__all__)
 def test_works_with_no_arguments(name):
     side = np.arange(40) % 2
