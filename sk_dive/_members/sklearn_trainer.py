@@ -76,6 +76,9 @@ class SklearnTrainer(Trainer):
             elif steps := len(span.steps(total)):
                 tasks[slot] = recipe, self._members[slot], lesson, steps
                 most = max(most, steps)
+        if self._workers.side_by_side:
+            # The largest first, so that no worker is left alone with one at the end.
+            tasks = dict(sorted(tasks.items(), key=lambda item: -len(item[1][2].rows)))
         results = self._run(list(tasks.values()))
         for slot, (member, losses) in zip(tasks, results, strict=True):
             self._members[slot] = member

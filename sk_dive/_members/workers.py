@@ -24,6 +24,7 @@ class Workers:
         self._backend = get_active_backend()[0]
         self._threads = getattr(self._backend, "uses_threads", False)
         self.on_cluster = hasattr(self._backend, "client")
+        self.side_by_side = self.on_cluster or effective_n_jobs(n_jobs) > 1
         self._cluster = Cluster(self._backend, data)
         self._exit = ExitStack()
         self._parallel: Parallel | None = None
@@ -52,7 +53,7 @@ class Workers:
             return self._cluster.map(function, tasks)
         if (
             not tasks
-            or effective_n_jobs(self.n_jobs) == 1
+            or not self.side_by_side
             or (processes_only and self._threads)
             or not worth_it
         ):
