@@ -11,7 +11,6 @@ from scipy import sparse
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.task import MAX_LOSS
-from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 from sk_dive._ensemble.hold_out import hidden_error
 from sk_dive._ensemble.plan import Plan
@@ -81,7 +80,7 @@ class Curriculum(Schedule):
             record["steps"] += opening.get("steps", 0)
             record["train_time"] += opening.get("train_time", 0)
             records.append(record)
-            if not (record["accepted"] or team.incremental):
+            if not (record["accepted"] or team.stepwise.any()):
                 break  # no member has changed, so the next proposal would not either
         return records
 
@@ -124,7 +123,7 @@ class Curriculum(Schedule):
         current = objective(self.held, reward, **terms) if compete else -math.inf
         if value > current:
             self.held = proposal
-            self.weights = self._with_background(proposal, team.data)
+            self.weights = self._with_background(proposal, team)
         return {
             "objective": max(value, current),
             "accepted": bool(value > current),
@@ -162,15 +161,21 @@ class Curriculum(Schedule):
             "inter": limits["inter"] / (mass * max(m - 1, 1)),
         }
 
-    def _with_background(self, held: Array, data: TrainingSet) -> Array:
-        """Weigh each member's own samples, and its background, which never changes."""
-        if self.plan.background:
+    def _with_background(self, held: Array, team: Team) -> Array:
+        """Weigh each member's own samples, and its background, which never changes.
+
+        A member that learns step by step draws on all other samples, less often than
+        on its own. A refitted one may take no weights, so it gets a part of them.
+        """
+        data, share = team.data, self.plan.background
+        if share and not team.stepwise.all():
             rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
-            held = held | (rng.random(held.shape, np.float32) < self.plan.background)
+            drawn = rng.random(held.shape, np.float32) < share
+            held = held | (drawn & ~team.stepwise)
         if self.plan.shares_rare_classes and data.y.ndim == 1:
             sizes = np.bincount(data.y)
             held = held | (sizes < _RARE * sizes[sizes > 0].mean())[data.y, None]
-        return held * data.weight[:, None]
+        return np.where(held, 1.0, share * team.stepwise) * data.weight[:, None]
 
     @cached_property
     def _graph(self) -> tuple[Array, Array]:

@@ -120,7 +120,8 @@ class DiverseEnsemble(ScheduledEnsemble):
         if self._tries_starts():
             warm = self.warm_start and hasattr(self, "init_")
             starts = [self.init_] if warm else ["bootstrap", "cells"]
-        plans = {init: plan_of(self, init, len(Z)) for init in starts}
+        stepwise = bool(team.stepwise.any())
+        plans = {init: plan_of(self, init, stepwise=stepwise) for init in starts}
         given = (
             None if is_auto(self.aggregator) else self._new_aggregator(self.aggregator)
         )
@@ -171,10 +172,12 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
         Both rewards are multiplied by ``1 - diversity_decay`` after each stage.
     loss_smoothing : float or "auto", default="auto"
         The share of a sample's loss that is taken from its neighbours, so that members
-        divide the samples by region. 0 is the paper. "auto" follows from the start.
+        divide the samples by region. 0 is the paper. "auto" follows from the start and
+        the kind of member.
     background : float or "auto", default="auto"
-        The share of all samples that each member trains on beside its own. 0 is the
-        paper. "auto" follows from the start, and adds the samples of rare classes.
+        How much each member trains on the other samples: their weight if it learns
+        step by step, or else the share of them that it gets. 0 is the paper. "auto"
+        follows from the start and the kind of member, and adds any rare class.
     embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
         The space in which neighbours are found. "auto" is learned from the targets, and
         takes gaps, sparse matrices, text and images. "passthrough" is X itself.
@@ -312,10 +315,12 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
         Both rewards are multiplied by ``1 - diversity_decay`` after each stage.
     loss_smoothing : float or "auto", default="auto"
         The share of a sample's loss that is taken from its neighbours, so that members
-        divide the samples by region. 0 is the paper. "auto" follows from the start.
+        divide the samples by region. 0 is the paper. "auto" follows from the start and
+        the kind of member.
     background : float or "auto", default="auto"
-        The share of all samples that each member trains on beside its own. 0 is the
-        paper. "auto" follows from the start.
+        How much each member trains on the other samples: their weight if it learns
+        step by step, or else the share of them that it gets. 0 is the paper. "auto"
+        follows from the start and the kind of member.
     embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
         The space in which neighbours are found. "auto" is learned from the targets, and
         takes gaps, sparse matrices, text and images. "passthrough" is X itself.

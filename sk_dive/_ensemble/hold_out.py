@@ -33,7 +33,7 @@ def judging_stage(team: Team, n_stages: int) -> int:
     A refitted member can take them in at the very end. One that learns step by step
     needs half of its steps for them.
     """
-    return max(0, n_stages // 2 - 1) if team.incremental else n_stages - 1
+    return max(0, n_stages // 2 - 1) if team.stepwise.any() else n_stages - 1
 
 
 def judge(team: Team, Z: Array, hidden: Array) -> BaseAggregator:

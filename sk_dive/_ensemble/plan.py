@@ -10,17 +10,12 @@ from sk_dive._data.params import check_choice, check_number
 from sk_dive._ensemble.base import is_auto
 from sk_dive._ensemble.schedule import Record
 
-#: How far members specialise follows from how they start, as
-#: (estimators_per_sample, loss_smoothing, background).
-_AUTO: dict[str | None, tuple[tuple[int, int], float, float]] = {
-    "cells": ((2, 2), 0.5, 0.0),
-    "kmeans": ((4, 3), 0.8, 0.15),
-    None: ((4, 3), 0.8, 0.15),
-    "bootstrap": ((6, 5), 0.8, 0.3),
-}
-#: A member that starts from a region gets a background of at least this many samples,
-#: up to this share: a small table has too few to divide.
-_FEW_SAMPLES, _MOST_BACKGROUND = 400, 0.5
+_STARTS = "auto", "cells", "kmeans", None, "bootstrap"
+#: How far members specialise, as (estimators_per_sample, loss_smoothing, background):
+#: after a bootstrap start, and else by whether they learn step by step.
+_GENERAL = (6, 5), 0.8, 0.3
+_STEPWISE = (2, 2), 0.8, 0.12
+_REFITTED = (2, 2), 0.5, 0.0
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class Plan:
 def check_curriculum(ensemble: Any) -> None:
     """Check the parameters that a plan is made from."""
     check_number("cycles_per_stage", ensemble.cycles_per_stage, 1, integer=True)
-    check_choice("init", ensemble.init, ["auto", *_AUTO])
+    check_choice("init", ensemble.init, _STARTS)
     if not is_auto(ensemble.estimators_per_sample):
         for k in _ends("estimators_per_sample", ensemble.estimators_per_sample):
             check_number("estimators_per_sample", k, 1, integer=True)
@@ -69,16 +64,15 @@ def check_curriculum(ensemble: Any) -> None:
     check_number("n_neighbors", ensemble.n_neighbors, 1, integer=True, also=[None])
 
 
-def plan_of(ensemble: Any, init: str | None, n_samples: int) -> Plan:
+def plan_of(ensemble: Any, init: str | None, *, stepwise: bool) -> Plan:
     """Give the ensemble's settings for one start, with every "auto" filled in."""
 
     def setting(name: str, default: Any) -> Any:
         value = getattr(ensemble, name)
         return default if is_auto(value) else value
 
-    per_sample, smoothing, background = _AUTO[init]
-    if init in ("kmeans", None):
-        background = max(background, min(_FEW_SAMPLES / n_samples, _MOST_BACKGROUND))
+    special = _STEPWISE if stepwise else _REFITTED
+    per_sample, smoothing, background = _GENERAL if init == "bootstrap" else special
     k = _ends("estimators_per_sample", setting("estimators_per_sample", per_sample))
     return Plan(
         k,

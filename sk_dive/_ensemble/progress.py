@@ -34,12 +34,6 @@ class Progress:
     scores: list[float] = field(default_factory=list)
     best: dict[str, Any] | None = None
 
-    def resume(self, team: Team, schedule: Schedule) -> None:
-        """Bring a team of ``members`` and a new schedule to the start of ``stage``."""
-        if self.team is not None:
-            team.resume(self.team)
-            vars(schedule).update(self.schedule)
-
     def advance(self, team: Team, schedule: Schedule, Z: Array) -> None:
         """Run one stage, and choose the aggregator if its time has come."""
         last_hidden = judging_stage(team, schedule.clock.n_stages)

@@ -31,11 +31,15 @@ from sk_dive._ensemble.replay import Replay, next_round
 from sk_dive._ensemble.schedule import Clock, Schedule
 from sk_dive._ensemble.settings import check_settings, recipes_of, warm_members
 from sk_dive._ensemble.validation import Watch, given_validation, set_watch
+from sk_dive._geometry.embedding import LearnedEmbedding
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.spec import listed_estimators, templates
 from sk_dive._members.team import Setup, Team
 from sk_dive._members.trainer import Budget
 from sk_dive.aggregation import LocalLoss
+
+#: The metric is learned again if this share of the samples was hidden from it.
+_WORTH_EMBEDDING = 0.1
 
 
 def _learns_in_batches(ensemble: "ScheduledEnsemble") -> bool:
@@ -220,8 +224,9 @@ class ScheduledEnsemble(BaseEnsemble):
         seed = derive_seed(self._seed, MEMBERS)
         with Team(members, data, seed, setup, progress.members) as team:
             Z = self._embed_training_set(team, progress)
-            schedule = self._schedule(team, Z, derive_seed(self._seed, SCHEDULE))
-            progress.resume(team, schedule)
+            if progress.team is not None:
+                team.resume(progress.team)
+            schedule = self._schedule_so_far(team, Z, progress)
             first, last, quiet = progress.stage, self.n_stages, not self.verbose
             with trange(
                 first, last, initial=first, total=last, unit="stage", disable=quiet
@@ -229,7 +234,12 @@ class ScheduledEnsemble(BaseEnsemble):
                 for _ in stages:
                     if watch and watch.gives_up(progress):
                         break
+                    n_hidden = progress.hidden.sum()
                     progress.advance(team, schedule, Z)
+                    if self._worth_embedding(n_hidden - progress.hidden.sum(), data):
+                        self._fit_embedding(data, team.members())
+                        progress.embedding, Z = self.embedding_, self._embed(data.X)
+                        schedule = self._schedule_so_far(team, Z, progress)
                     if watch:
                         so_far = copy.copy(self)._assemble(team, schedule, Z, progress)
                         stages.set_postfix(score=watch.look(so_far, progress))
@@ -272,6 +282,16 @@ class ScheduledEnsemble(BaseEnsemble):
             self._fit_embedding(shown, team.members())
             progress.embedding = self.embedding_
         return self._embed(data.X)
+
+    def _worth_embedding(self, n_revealed: int, data: TrainingSet) -> bool:
+        """Tell whether our metric missed enough samples to be learned again."""
+        ours = isinstance(self.embedding_, LearnedEmbedding)
+        return ours and n_revealed >= _WORTH_EMBEDDING * len(data)
+
+    def _schedule_so_far(self, team: Team, Z: Array, progress: Progress) -> Schedule:
+        schedule = self._schedule(team, Z, derive_seed(self._seed, SCHEDULE))
+        vars(schedule).update(progress.schedule)
+        return schedule
 
     def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
         raise NotImplementedError

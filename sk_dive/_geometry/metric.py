@@ -4,11 +4,17 @@ import numpy as np
 
 from sk_dive._data.types import Array
 
-_STEPS, _BATCH = 60, 512
+#: A step for each sample, within these limits.
+_STEPS = 40, 120
+#: A third of the samples, within these limits. In a part of the table neighbours are
+#: farther apart, so the map must order more than the very nearest.
+_BATCH = 96, 512
+#: The noise that is added to each batch, in standard deviations of a feature.
+_NOISE = 0.07
 #: Adam's rates for the features' scales and for their mixing.
 _SCALE_RATE, _MIX_RATE = 0.05, 0.03
 #: The pulls towards the identity, each divided by the number of samples.
-_SCALE_PULL, _MIX_PULL = 2.0, 0.2
+_SCALE_PULL, _MIX_PULL = 6.0, 0.05
 
 
 def learn_metric(Z: Array, y: Array, weight: Array, seed: int) -> Array:
@@ -33,44 +39,57 @@ def learn_metric(Z: Array, y: Array, weight: Array, seed: int) -> Array:
     Z = Z.astype(np.float32)
     if y.ndim == 2:
         y = (y - y.mean(axis=0)) / np.where(y.std(axis=0) > 0, y.std(axis=0), 1)
-    start = np.float32(np.sqrt(8 / max(Z.var(axis=0).sum(), 1)))
+        y = y.astype(np.float32)
+    start = np.float32(np.sqrt(5 / max(Z.var(axis=0).sum(), 1)))
     identity = np.eye(d, dtype=np.float32)
     log_scale, mix = np.zeros(d, dtype=np.float32), np.zeros_like(identity)
     moments = np.zeros((2, d + 1, d), dtype=np.float32)
     rate = np.full((d + 1, 1), _MIX_RATE / np.sqrt(max(d / 16, 1)), dtype=np.float32)
     rate[0] = _SCALE_RATE
-    for step in range(1, _STEPS + 1):
-        rows = rng.choice(n, min(n, _BATCH), replace=False)
-        scaled = Z[rows] * (start * np.exp(log_scale))
-        pull = _gradient(scaled @ (identity + mix), y[rows], weight[rows])
+    steps, size = int(np.clip(n, *_STEPS)), min(n, int(np.clip(n // 3, *_BATCH)))
+    noise = _NOISE * Z.std(axis=0)
+    work = np.empty((2, size, size), dtype=np.float32)
+    for step in range(1, steps + 1):
+        rows = rng.choice(n, size, replace=False)
+        batch = Z[rows] + noise * rng.standard_normal((size, d), np.float32)
+        scaled = batch * (start * np.exp(log_scale))
+        pull = _gradient(scaled @ (identity + mix), y[rows], weight[rows], work)
         to_scale = (scaled * (pull @ (identity + mix).T)).sum(axis=0)
         to_scale += _SCALE_PULL / n * (log_scale - log_scale.mean())
         gradient = np.vstack([to_scale, scaled.T @ pull + _MIX_PULL * d / n * mix])
         moments[0] += 0.1 * (gradient - moments[0])
         moments[1] += 0.01 * (gradient**2 - moments[1])
-        size = np.sqrt(moments[1] / (1 - 0.99**step)) + 1e-5
-        move = rate * min(1, 3 * (1 - step / _STEPS)) * moments[0] / size
+        spread = np.sqrt(moments[1] / (1 - 0.99**step)) + 1e-5
+        move = rate * min(1, 3 * (1 - step / steps)) * moments[0] / spread
         log_scale -= move[0]
         mix -= move[1:]
     return np.exp(log_scale)[:, None].astype(np.float64) * (identity + mix)
 
 
-def _gradient(Z: Array, y: Array, weight: Array) -> Array:
-    """Differentiate the loss of predicting each target from its soft neighbours."""
-    closeness = 2 * Z @ Z.T - (Z**2).sum(axis=1)
-    np.fill_diagonal(closeness, -np.inf)
-    closeness -= closeness.max(axis=1, keepdims=True)
+def _gradient(Z: Array, y: Array, weight: Array, work: Array) -> Array:
+    """Differentiate the loss of predicting each target from its soft neighbours.
+
+    ``work`` is room for two (n, n) arrays, since new ones would double the time.
+    """
     share = (weight / weight.sum()).astype(np.float32)
-    near = np.exp(np.maximum(closeness, -30)) * (share / share.max() + 1e-6)
+    near, pairs = work
+    np.matmul(2 * Z, Z.T, out=near)
+    near -= (Z**2).sum(axis=1)
+    np.fill_diagonal(near, -np.inf)
+    near -= near.max(axis=1, keepdims=True)
+    np.exp(np.maximum(near, -30, out=near), out=near)
+    near *= share / share.max() + 1e-6
     near /= near.sum(axis=1, keepdims=True)
     if y.ndim == 1:
-        alike = near * (y[:, None] == y)
-        right = alike.sum(axis=1, keepdims=True)
-        pairs = (alike - near * right) / (right + 0.05)
+        np.equal(y[:, None], y, out=pairs)
+        right = np.einsum("ij,ij->i", near, pairs)[:, None]
+        pairs -= right
+        pairs *= share[:, None] / (right + 0.05)
     else:
         guess = near @ y
         miss = guess - y
-        miss /= (miss**2).sum(axis=1).mean() + 1e-6
-        pairs = near * ((miss * guess).sum(axis=1, keepdims=True) - miss @ y.T)
-    pairs = (pairs * share[:, None]).astype(np.float32)
+        miss *= share[:, None] / ((miss**2).sum(axis=1).mean() + 1e-6)
+        np.matmul(-miss, y.T, out=pairs)
+        pairs += (miss * guess).sum(axis=1, keepdims=True)
+    pairs *= near
     return 2 * (pairs.sum(axis=0)[:, None] * Z - pairs @ Z - pairs.T @ Z)

@@ -62,8 +62,8 @@ class Team:
     ----------
     trained : ndarray of shape (n_members,)
         Whether each member can answer yet.
-    incremental : bool
-        Whether any member learns step by step, and so gains from more cycles.
+    stepwise : ndarray of shape (n_members,)
+        Whether each member learns step by step, and so gains from more cycles.
     engine : {"stacked", "separate", "mixed"}
     """
 
@@ -88,7 +88,7 @@ class Team:
         self.trained = np.array(
             [is_frozen(templates[i]) or self._start[i] is not None for i in range(m)]
         )
-        self.incremental = any(map(is_incremental, templates))
+        self.stepwise = np.array([is_incremental(member) for member in templates])
         self._losses = np.full((len(data), m), MAX_LOSS, dtype=np.float32)
         self._stale = self.trained.copy()
         nets = [i for i in range(m) if is_net(templates[i])]

@@ -18,7 +18,7 @@ from sk_dive.aggregation._simple import Average
 Trial = tuple[BaseAggregator, Array]
 
 #: Neighbourhoods, from narrow to wide, as (n_neighbors, distance_power).
-_NEIGHBORHOODS = (16, 6.0), (16, 2.0), (32, 0.0)
+_NEIGHBORHOODS = (16, 6.0), (32, 3.0), (32, 0.0)
 #: How many members answer and how unequally, as (top_k, sharpness).
 _SELECTIONS = (5, 1.0), (3, 3.0), (None, 0.5)
 _TEMPERATURES = 2 ** np.linspace(-1.5, 3, 10)

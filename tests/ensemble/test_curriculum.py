@@ -235,12 +235,33 @@ def test_probabilities_never_round_above_one():
     assert proba.max() == 1
 
 
-def test_members_of_a_small_table_get_half_of_the_other_samples_too():
-    ensemble = fit(n_stages=1)
-    own = ensemble.assignment_.sum()
-    assert ensemble.history_["rows_trained"][0] == pytest.approx(
-        own / 2 + 1000, rel=0.06
+def test_a_stepwise_member_draws_on_all_other_samples_at_the_backgrounds_weight():
+    class Drawer(SGDClassifier):
+        def partial_fit(self, X, y, classes=None):
+            self.drawn_ = X[:, 0]
+            return super().partial_fit(X, y, classes)
+
+    params = {"n_stages": 1, "steps_per_cycle": 50, "background": 0.1}
+    ensemble = fit(Drawer(), **params)
+    for member, own in zip(ensemble.estimators_, ensemble.assignment_.T, strict=True):
+        draws = (member.drawn_[:, None] == X[:, 0]).sum(axis=0)
+        assert draws.min() > 0
+        assert draws[~own].mean() == pytest.approx(0.1 * draws[own].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize(("n_hidden", "sizes"), [(40, [160, 200]), (10, [190])])
+def test_the_metric_is_learned_again_if_it_missed_a_tenth(monkeypatch, n_hidden, sizes):
+    from sk_dive._ensemble import hold_out
+    from sk_dive._geometry import embedding
+
+    learned, learn = [], embedding.learn_metric
+    monkeypatch.setattr(hold_out, "_MOST", n_hidden)
+    monkeypatch.setattr(
+        embedding, "learn_metric", lambda Z, *a: learned.append(len(Z)) or learn(Z, *a)
     )
+    ensemble = fit(embedding="auto", init="auto", n_stages=2)
+    assert learned == sizes
+    assert ensemble.aggregator_.kneighbors(ensemble.embed(X))[0][:, 0].max() < 1e-9
 
 
 def test_every_member_learns_a_rare_class_unless_the_background_is_given():
