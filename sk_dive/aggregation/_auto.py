@@ -25,6 +25,8 @@ _TEMPERATURES = 2 ** np.linspace(-1.5, 3, 10)
 #: The best of many tries looks better than it is. So a router replaces the first in
 #: these lists, and routing replaces averaging, only by this many standard errors.
 _MARGIN = 1.0
+#: Three standard deviations of a target, squared, in the unit of ``error_unit``.
+_MAX_ERROR = 15.0**2
 #: At most this many samples, and this many of their outputs, are judged.
 _MAX_JUDGED, _MAX_OUTPUTS = 3000, 2 * 10**6
 
@@ -84,10 +86,11 @@ def answer_errors(answer: Array, y: Array, unit: Array | None) -> Array:
     """Give each sample's squared error: for probabilities, the Brier score.
 
     Unlike accuracy it tells near ties apart on few samples, and unlike the log loss
-    it is not decided by one confident mistake.
+    it is not decided by one confident mistake. For the same reason the error in a
+    number is capped: a linear specialist answers an outlier wildly.
     """
     if y.ndim == 2:
-        return ((answer - y) ** 2 / unit).mean(axis=1)
+        return np.minimum((answer - y) ** 2 / unit, _MAX_ERROR).mean(axis=1)
     return (answer**2).sum(axis=1) - 2 * answer[np.arange(len(y)), y] + 1
 
 

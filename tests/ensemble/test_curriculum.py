@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_classification, make_moons
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
@@ -11,6 +11,7 @@ from sk_dive import (
     PAPER_PARAMS,
     BaggingEnsembleClassifier,
     DiverseEnsembleClassifier,
+    DiverseEnsembleRegressor,
     RandInitEnsembleClassifier,
 )
 from sk_dive._ensemble import curriculum
@@ -274,3 +275,18 @@ def test_every_member_learns_a_rare_class_unless_the_background_is_given():
 
     assert knowers() == 10
     assert knowers(background=0) <= 8
+
+
+def test_one_wild_hidden_sample_does_not_decide_a_regressors_start(monkeypatch):
+    from sk_dive._ensemble import scheduled
+
+    X = np.random.default_rng(0).uniform(-3, 3, (500, 2))
+    y = np.abs(X[:, 0])
+    X[0], y[0] = (300, 0), 1.5
+    monkeypatch.setattr(
+        scheduled,
+        "hold_out",
+        lambda data, _: (np.arange(len(data)) % 5 == 0) | (data.X[:, 0] > 3),
+    )
+    ensemble = DiverseEnsembleRegressor(Ridge(), random_state=0).fit(X, y)
+    assert ensemble.init_ == "cells"
