@@ -23,6 +23,8 @@ from sk_dive.classic._training import can_weigh, during, train
 _PER_SAMPLE, _MAX_SAMPLES, _MAX_CELLS = 5, 100_000, 20_000_000
 #: A class that is less probable than this is left out of a soft target.
 _LEAST_PROBABILITY = 0.02
+#: The default student's passes over the samples that the teacher labels.
+_EPOCHS = 20
 
 
 class DistilledClassifier(ClassicClassifier):
@@ -130,6 +132,10 @@ class DistilledClassifier(ClassicClassifier):
         lesson = TrainingSet(
             take_rows(X, rows), labels, weight[rows] * share, data.task
         )
+        if self.student is None:
+            # The lesson repeats a sample for each class that the teacher finds likely.
+            epochs = max(1, round(_EPOCHS * len(proba) / len(rows)))
+            student.set_params(max_epochs=epochs)
         with during("the student"):
             seed = derive_seed(self._seed, 0, 1)
             self.student_ = train([student], lesson, lesson.weight, seed)[0]
@@ -145,7 +151,6 @@ class DistilledClassifier(ClassicClassifier):
             student = DefaultNetClassifier(
                 module__hidden_layer_sizes=(96, 96),
                 optimizer__weight_decay=0.01,
-                max_epochs=20,
             )
         if is_frozen(student):
             raise ValueError(

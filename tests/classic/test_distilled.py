@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
@@ -51,6 +52,16 @@ def test_a_distilled_tree_beats_the_tree_trained_on_the_labels():
     small = DistilledClassifier(SVC(C=10), tree, n_synthetic=3000, random_state=0)
     scores = [m.fit(X[train], y[train]).score(X[test], y[test]) for m in (small, tree)]
     assert scores[0] > scores[1] + 0.03
+
+
+def test_a_doubtful_teacher_does_not_multiply_the_default_students_steps():
+    def steps(strategy):
+        teacher = DummyClassifier(strategy=strategy)
+        small = DistilledClassifier(teacher, n_synthetic=0, random_state=0)
+        optimizer = small.fit(X, np.arange(len(X)) % 5).student_.optimizer_
+        return next(iter(optimizer.state.values()))["step"]
+
+    assert steps("prior") <= steps("most_frequent")
 
 
 def test_the_teacher_is_left_out_of_the_pickle():
