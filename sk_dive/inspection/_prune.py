@@ -26,7 +26,7 @@ def prune(
     ensemble: Estimator,
     X: Samples,
     y: Any,
-    n_estimators: int = 5,
+    n_estimators: int | None = None,
     *,
     sample_weight: Any = None,
 ) -> Estimator:
@@ -48,8 +48,8 @@ def prune(
         members memorise them. Measure the result on other samples.
     y : array-like of shape (n_samples,)
         Their labels.
-    n_estimators : int, default=5
-        How many members to keep.
+    n_estimators : int, default=None
+        How many members to keep. None keeps half of them, rounded up.
     sample_weight : array-like of shape (n_samples,), default=None
         How much each sample counts.
 
@@ -61,6 +61,8 @@ def prune(
     """
     check_ensemble(ensemble)
     trained = trained_members(ensemble)
+    if n_estimators is None:
+        n_estimators = (len(trained) + 1) // 2
     check_number("n_estimators", n_estimators, 1, len(trained), integer=True)
     loss_of = _mixture_loss(ensemble, ensemble._labelled(X, y, sample_weight))
     chosen = _search(loss_of, len(trained), n_estimators)

@@ -39,6 +39,11 @@ def test_a_router_keeps_the_specialists_and_an_average_keeps_the_generalists():
     assert prune(averaged, X, y, 2).kept_members_.tolist() == [0, 3]
 
 
+@pytest.mark.parametrize(("size", "kept"), [(1, 1), (3, 2), (4, 2)])
+def test_half_of_the_members_are_kept_by_default(size, kept):
+    assert len(prune(pool([member(0.9, 0.6)] * size, y), X, y).estimators_) == kept
+
+
 def test_sample_weights_decide_which_member_is_kept():
     model = pool([member(0.9, 0.1), member(0.1, 0.9)], y)
     for weight, kept in (1 + LEFT, 0), (2 - LEFT, 1):
