@@ -15,9 +15,15 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import numpy as np
 from common import best_time, load_table, rst_table, split
+from joblib.externals.loky import get_reusable_executor
 from sklearn.datasets import load_iris, make_classification
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    GradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from threadpoolctl import threadpool_limits
 
 from sk_dive import DiverseEnsembleClassifier, RandInitEnsembleClassifier
@@ -83,14 +89,22 @@ def workers(data):
     X, _, y, _ = split(*load_table(data, "phoneme"), seed=0)
     member = GradientBoostingClassifier(n_estimators=200)
 
-    def fit(n_jobs):
-        ensemble = DiverseEnsembleClassifier(member, n_jobs=n_jobs, random_state=0)
+    def seconds(kind, n_jobs):
+        ensemble = kind(member, n_jobs=n_jobs, random_state=0)
         return best_time(lambda: ensemble.fit(X, y), 1, time.perf_counter)
+
+    def one_round():
+        get_reusable_executor().shutdown()  # joblib keeps its workers between fits
+        ours = [seconds(DiverseEnsembleClassifier, n_jobs) for n_jobs in (1, 2, 2)]
+        return *ours, seconds(BaggingClassifier, 1), seconds(BaggingClassifier, 2)
 
     DiverseEnsembleClassifier(RandomForestClassifier(1)).fit(X, y)  # loads the solver
     with threadpool_limits(1):
-        work = "Boosted members, n_jobs=1 / n_jobs=2, with start-up"
-        yield row(work, fit(1), fit(2), ">= 1.6")
+        alone, first, later, *bagged = np.min([one_round() for _ in range(2)], axis=0)
+    work = "Boosted members, n_jobs=1 / n_jobs=2"
+    yield row(f"{work}, starting the workers", alone, first, ">= 1.6")
+    yield row(f"{work}, workers running", alone, later, ">= 1.6")
+    yield row("The same for scikit-learn's Bagging, workers running", *bagged, "")
 
 
 def imports(data):
