@@ -1,13 +1,15 @@
 """The ``estimator`` parameter: one estimator, a list, or named pairs."""
 
+import warnings
 from typing import Any
 
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import get_tags
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import has_tags, is_frozen, is_net, params_named
+from sk_dive._members.kinds import has_tags, is_frozen, is_net, params_named, parts_of
 
 
 def named_estimators(spec: Any) -> dict[str, Estimator]:
@@ -52,6 +54,13 @@ def templates(
                 "member cannot get some rows; pass features, and a kernel or metric "
                 "that is not 'precomputed'."
             )
+    if any(map(_has_threshold, listed)):
+        warnings.warn(
+            "A member has a decision threshold, which is ignored, since an ensemble "
+            "reads only probabilities; put the threshold around the ensemble instead.",
+            UserWarning,
+            stacklevel=2,
+        )
     if any(map(is_net, listed)):
         from sk_dive._members.skorch import check_net
 
@@ -67,6 +76,12 @@ def seeded(template: Estimator, seed: int) -> Estimator:
         names = sorted(params_named(member, "random_state"))
         member.set_params(**{n: derive_seed(seed, i) for i, n in enumerate(names)})
     return member
+
+
+def _has_threshold(model: Estimator) -> bool:
+    kinds = FixedThresholdClassifier, TunedThresholdClassifierCV
+    parts = parts_of(model.estimator if is_frozen(model) else model)
+    return any(isinstance(part, kinds) for part in parts)
 
 
 def _is_pair(entry: Any) -> bool:

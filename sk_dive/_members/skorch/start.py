@@ -82,7 +82,8 @@ def start_nets(
     if reset_weights is None and len(given) > len({type(n.module) for n in given}):
         warnings.warn(
             "The net's module is an instance, so its members all start from the same "
-            "weights. Pass reset_weights=True to give each its own start, or "
+            "weights. To give each its own start, pass the module's class. An ensemble "
+            "that has the parameter also takes reset_weights=True for that, or "
             "reset_weights=False to keep pretrained weights without this warning.",
             UserWarning,
             stacklevel=2,
