@@ -21,6 +21,8 @@ from sk_dive._members.widening import widening
 
 #: A member that counts rows gets its repeats back, up to about this many rows.
 _MAX_REPEATS = 100_000
+#: How a model refuses labels that are not indices. torch raises the last two.
+_REFUSALS = ValueError, TypeError, IndexError
 _BATCH_SIZE = 128
 _EPOCHS = 30
 _MIN_STEPS = 300
@@ -153,13 +155,13 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
         warnings.filterwarnings("ignore", "The number of unique classes")
         try:
             member.fit(own.X, y, **params)
-        except ValueError as error:
+        except _REFUSALS as error:
             if not _may_need_indices(member, own):
                 raise
             member = clone(member)
             try:
                 member.fit(own.X, own.y, **params)
-            except ValueError:
+            except _REFUSALS:
                 raise error from None
             member.predicts_indices_ = True
     return member
