@@ -1,6 +1,7 @@
 """An aggregator over any list of models."""
 
 import warnings
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -170,12 +171,25 @@ class DynamicSelectionClassifier(EnsembleClassifier):
             tasks = [(recipe, fold) for recipe in recipes for fold in folds]
             answers = workers.map(_answer_held_out, tasks, processes_only=nets)
         self._set_members([m if is_frozen(m) else next(fitted) for m in pool])
+        self._trained_on = _label_checksum(data) if recipes else None
         unseen: dict[int, Array] = {}
         for (recipe, (_, test)), answer in zip(tasks, answers, strict=True):
             if recipe.index not in unseen:
                 unseen[recipe.index] = np.zeros((len(data), data.task.n_outputs))
             unseen[recipe.index][test] = answer
         self._fit_aggregator(self.aggregator, data, self._fair_outputs(data, unseen))
+
+    def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
+        data = super()._labelled(X, y, sample_weight)
+        if _label_checksum(data) == self._trained_on:
+            warnings.warn(
+                "These seem to be the samples that the members were trained on, where "
+                "one that memorises looks perfect; only fit has out-of-fold outputs. "
+                "Pass samples that fit did not see.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return data
 
     def _check_params(self) -> None:
         if not isinstance(self.estimators, list | tuple):
@@ -253,6 +267,11 @@ def _answer_held_out(data: TrainingSet, recipe: Recipe, fold: Fold) -> Array:
     member = fit_alone(data, recipe, train)
     with numbered(recipe.index):
         return member_outputs([member], take_rows(data.X, test), data.task)[:, 0]
+
+
+def _label_checksum(data: TrainingSet) -> int:
+    """Recognise a training set by its labels, in the order that its samples set."""
+    return zlib.crc32(data.y.astype("<i8").tobytes())
 
 
 def _check_labels(index: int, known: Array, classes: Array) -> None:

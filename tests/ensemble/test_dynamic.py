@@ -8,20 +8,26 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_blobs, make_classification
 from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    ShuffleSplit,
+    StratifiedKFold,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from sk_dive import DynamicSelectionClassifier
 from sk_dive.aggregation import LocalLoss, Stacking, WeightedVote
+from sk_dive.inspection import prune
 
 
 def table(n_classes=3, flip=0.05):
@@ -213,3 +219,46 @@ def test_a_failed_fit_names_the_cause_and_changes_nothing(params, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(**params).fit(X[:, :2], y)
     assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_members_decision_threshold_is_not_dropped_in_silence(frozen):
+    X, y, _, _ = table(n_classes=2)
+    member = make_pipeline(FixedThresholdClassifier(GaussianNB(), threshold=0.2))
+    member = FrozenEstimator(member.fit(X, y)) if frozen else member
+    with pytest.warns(UserWarning, match="threshold around the ensemble"):
+        DynamicSelectionClassifier([member], aggregator="vote").fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_refitting_the_aggregator_on_the_members_own_samples_warns():
+    X, y, X_new, y_new = table()
+    model = DynamicSelectionClassifier(pool(), aggregator="ola").fit(X, y)
+    prune(model, X_new, y_new)
+    with pytest.warns(UserWarning, match="were trained on"):
+        prune(model, X[::-1], y[::-1])
+    with pytest.warns(UserWarning, match="were trained on"):
+        model.with_aggregator("lca", X, y)
+    frozen = [FrozenEstimator(member) for member in model.estimators_]
+    prune(model.set_params(estimators=frozen).fit(X_new, y_new), X_new, y_new)
+
+
+@pytest.mark.parametrize("labels", [["ant", "bee", "cat"], [1, 2, 3]])
+def test_a_net_inside_a_pipeline_takes_any_labels(labels):
+    from skorch import NeuralNetClassifier
+    from torch import nn
+
+    X, y = make_blobs(90, 2, centers=3, cluster_std=0.3, random_state=0)
+    X, y = X.astype(np.float32), np.array(labels)[y]
+    net = NeuralNetClassifier(
+        nn.Linear,
+        module__in_features=2,
+        module__out_features=3,
+        criterion=nn.CrossEntropyLoss,
+        train_split=None,
+        lr=3,
+        verbose=0,
+    )
+    member = make_pipeline(StandardScaler(), net)
+    model = DynamicSelectionClassifier([member], aggregator="vote").fit(X, y)
+    assert model.score(X, y) > 0.9

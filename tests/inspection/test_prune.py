@@ -71,6 +71,7 @@ def test_numbers_given_for_each_member_follow_their_members(make):
 
 
 @pytest.mark.parametrize("model", ensembles(), ids=kind)
+@pytest.mark.filterwarnings("ignore:These seem to be")
 def test_a_pruned_ensemble_is_whole_and_the_original_is_untouched(model):
     X, y = moons()
     before = pickle.dumps(model.fit(X, y))
