@@ -34,6 +34,9 @@ def is_incremental(member: Estimator) -> bool:
         return True
     if is_frozen(member) or not hasattr(member, "partial_fit"):
         return False
+    # Each call to an ensemble's partial_fit is a whole curriculum, and not a step.
+    if any(hasattr(part, "replay_size") for part in parts_of(member)):
+        return False
     # Naive Bayes only counts: it would count a row at each visit, and forget none.
     if any(hasattr(part, "predict_joint_log_proba") for part in parts_of(member)):
         return False

@@ -10,14 +10,15 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from sk_dive.classic import DistilledClassifier
+from sk_dive import BaggingEnsembleClassifier, DiverseEnsembleClassifier
+from sk_dive.classic import CascadeClassifier, DistilledClassifier
 from sk_dive.classic._synthetic import synthetic_samples
 from tests.classic.cases import blobs, small_net
 
@@ -62,6 +63,18 @@ def test_a_doubtful_teacher_does_not_multiply_the_default_students_steps():
         return next(iter(optimizer.state.values()))["step"]
 
     assert steps("prior") <= steps("most_frequent")
+
+
+@pytest.mark.parametrize("role", ["teacher", "level", "member"])
+def test_an_ensemble_inside_another_is_trained_by_its_fit(role, monkeypatch):
+    inner = DiverseEnsembleClassifier(SGDClassifier(), 2, n_stages=1, steps_per_cycle=5)
+    outer = {
+        "teacher": DistilledClassifier(inner, GaussianNB(), n_synthetic=0),
+        "level": CascadeClassifier([inner, GaussianNB()]),
+        "member": BaggingEnsembleClassifier(inner, 1),
+    }[role]
+    monkeypatch.setattr(DiverseEnsembleClassifier, "_partial_fit", None)
+    assert outer.set_params(random_state=0).fit(X, y).score(X, y) > 0.5
 
 
 def test_the_teacher_is_left_out_of_the_pickle():
