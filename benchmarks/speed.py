@@ -48,10 +48,12 @@ def default_fit(data):
     warm_up()
     X, X_test, y, _ = split(*load_table(data, "letter"), seed=0)
     ours, plain = DiverseEnsembleClassifier(), RandInitEnsembleClassifier()
-    start = time.perf_counter()
-    fit = best_time(lambda: ours.set_params(random_state=0).fit(X, y), 1)
-    assigning = sum(ours.history_["assign_time"]) / (time.perf_counter() - start) * fit
-    peer = best_time(lambda: plain.set_params(random_state=0).fit(X, y), 1)
+    times = [  # in turns, since a shared machine's speed drifts
+        best_time(lambda model=model: model.set_params(random_state=0).fit(X, y), 1)
+        for model in (ours, plain, ours, plain)
+    ]
+    fit, peer = np.mean(times[::2]), np.mean(times[1::2])
+    assigning = sum(ours.history_["assign_time"])
     assert sum(ours.history_["steps"]) == sum(plain.history_["steps"])
     yield row("Default fit on letter / RandInit, same steps", fit, peer, "<= 1.5")
     yield row("Its assignment / the whole fit", assigning, fit, "<= 0.1")

@@ -22,7 +22,7 @@ from sk_dive._members.alone import fit_alone, numbered
 from sk_dive._members.fitting import Recipe
 from sk_dive._members.kinds import is_frozen, is_net
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.quick import quick_input, quick_labels
+from sk_dive._members.quick import common_label, quick_input
 from sk_dive._members.spec import templates
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
@@ -134,9 +134,8 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         numbers = quick_input(members, X) if worth_it else None
         best = np.full(n_rows(X), -1)
         if numbers is not None:
-            for part in chunks(len(best), max(len(members), task.n_outputs)):
-                said = np.array([quick_labels(m, numbers[part], task) for m in members])
-                best[part] = np.where((said == said[0]).all(axis=0), said[0], -1)
+            for part in chunks(len(best), task.n_outputs):
+                best[part] = common_label(members, numbers[part], task)
         disputed = np.flatnonzero(best < 0)
         if len(disputed):
             own = X if len(disputed) == len(best) else take_rows(X, disputed)

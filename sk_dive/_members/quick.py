@@ -42,6 +42,17 @@ def quick_input(members: Sequence[Estimator], X: Samples) -> Array | None:
     return np.ascontiguousarray(numbers, np.float32 if all_trees else None)
 
 
+def common_label(members: Sequence[Estimator], X: Array, task: Classification) -> Array:
+    """Give the class index that all members name, or -1 where they differ."""
+    rows, said = np.arange(len(X)), quick_labels(members[0], X, task)
+    common = np.full(len(X), -1)
+    for member in members[1:]:
+        if len(rows) and not (same := quick_labels(member, X, task) == said).all():
+            X, rows, said = X[same], rows[same], said[same]
+    common[rows] = said
+    return common
+
+
 def quick_labels(member: Estimator, X: Array, task: Classification) -> Array:
     """Give the index of each sample's most probable class."""
     model = _model(member)

@@ -267,8 +267,8 @@ class LCA(AccuracyRouter):
         """Give equal (n_samples, n_members) weights to the most accurate members."""
         distances, indices, counts = self._region(Z)
         named = self.labels_[indices][:, :, None] == labels_of(outputs)[:, None]
-        total = np.einsum("nk,nkm->nm", counts, named)
-        right = np.einsum("nk,nkm->nm", counts, named & self.correct_[indices])
+        total = (counts[:, None] @ named)[:, 0]
+        right = (counts[:, None] @ (named & self.correct_[indices]))[:, 0]
         accuracy = np.where(weights > 0, right / np.where(total > 0, total, 1), -1)
         return self._choose(accuracy, distances, indices) * (weights > 0)
 

@@ -37,7 +37,12 @@ def top_mask(
     ranking = np.arange(n_members) if ranking is None else ranking
     keys = [-key[:, ranking].round(9) for key in (tiebreak, scores) if key is not None]
     mask = np.zeros(scores.shape, dtype=bool)
-    mask[np.arange(len(mask))[:, None], ranking[np.lexsort(keys)[:, :top_k]]] = True
+    if top_k == 1:  # the same choice without a sort
+        first = keys[-1] == keys[-1].min(axis=1, keepdims=True)
+        best = np.where(first, keys[0], np.inf).argmin(axis=1)[:, None]
+    else:
+        best = np.lexsort(keys)[:, :top_k]
+    mask[np.arange(len(mask))[:, None], ranking[best]] = True
     return mask
 
 
@@ -70,6 +75,9 @@ def mix(
     With the defaults this suits numbers as well as probabilities.
     """
     weights = shares(np.ones(outputs.shape[:2]) if weights is None else weights)
+    if np.count_nonzero(weights) == len(weights):  # one member a sample
+        outputs = outputs[np.arange(len(outputs)), weights.argmax(axis=1), None]
+        weights = np.ones((len(outputs), 1))
     if mixing == "logit":
         logits = np.log(np.maximum(outputs, MIN_PROBABILITY), dtype=float)
         return softmax(np.einsum("nm,nmc->nc", weights, logits) / temperature)
