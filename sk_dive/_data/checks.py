@@ -66,7 +66,7 @@ def check_samples(
             f"required by {name}."
         )
     # This asks for the owner's tags, and so for every member's, which is slow.
-    if reset or not _has_fitted_columns(owner, X):
+    if reset or not has_fitted_columns(owner, X):
         validate_data(owner, X, reset=reset, skip_check_array=True)
     if needs.numbers:
         _check_numbers(X, name, needs.finite)
@@ -79,7 +79,8 @@ def check_fitted(owner: Estimator, attribute: str) -> None:
         check_is_fitted(owner, attribute)
 
 
-def _has_fitted_columns(owner: Estimator, X: Samples) -> bool:
+def has_fitted_columns(owner: Estimator, X: Samples) -> bool:
+    """Tell whether X has the width and the names that the owner was fitted on."""
     names = list(X.columns) if is_frame(X) else []
     return (
         X.shape[1] == getattr(owner, "n_features_in_", None)

@@ -23,6 +23,11 @@ def is_frozen(member: Estimator) -> bool:
     return isinstance(member, FrozenEstimator)
 
 
+def unfrozen(member: Estimator) -> Estimator:
+    """Give the model inside a frozen member, and any other member as it is."""
+    return member.estimator if is_frozen(member) else member
+
+
 def is_net(member: Estimator) -> bool:
     """Tell whether a member is a skorch net, without importing torch."""
     return any(kind.__module__ == "skorch.net" for kind in type(member).__mro__)

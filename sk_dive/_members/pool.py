@@ -9,7 +9,7 @@ from sk_dive._data.memory import check_memory
 from sk_dive._data.rows import n_rows, take_columns, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import is_frozen, is_net, params_named
+from sk_dive._members.kinds import is_net, params_named, unfrozen
 from sk_dive._members.quick import proba_of_scores, quick_input, quick_proba
 from sk_dive._members.trainer import blame
 
@@ -109,7 +109,7 @@ def _aligned(proba: Array, member: Estimator, task: Classification) -> Array:
 
 def _has_class_scores(member: Estimator) -> bool:
     """Tell whether ``decision_function`` has a column a class, and not one a pair."""
-    model = member.estimator if is_frozen(member) else member
+    model = unfrozen(member)
     return hasattr(member, "decision_function") and (
         "ovo" not in params_named(model, "decision_function_shape").values()
     )

@@ -11,11 +11,11 @@ from sklearn.linear_model import LogisticRegression, Perceptron, RidgeClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from sk_dive._data.checks import encode
+from sk_dive._data.checks import encode, has_fitted_columns
 from sk_dive._data.rows import is_frame, numeric_view
 from sk_dive._data.task import Classification
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import is_frozen
+from sk_dive._members.kinds import unfrozen
 
 # Exact types, since a subclass may answer in some other way.
 _TREES = DecisionTreeClassifier, ExtraTreeClassifier
@@ -26,19 +26,14 @@ def quick_input(members: Sequence[Estimator], X: Samples) -> Array | None:
     """Give X as numbers if all members are plain, and none would object to it."""
     if not (is_frame(X) or isinstance(X, np.ndarray)) or len(X.shape) != 2:
         return None
-    names = list(X.columns) if is_frame(X) else []
-    if not all(
-        _is_plain(model)
-        and model.n_features_in_ == X.shape[1]
-        and list(getattr(model, "feature_names_in_", ())) == names
-        for model in map(_model, members)
-    ):
+    models = [unfrozen(member) for member in members]
+    if not all(_is_plain(model) and has_fitted_columns(model, X) for model in models):
         return None
     numbers = numeric_view(X)
     if numbers is None or not np.abs(numbers).max() <= np.finfo(np.float32).max:
         return None
     # Trees would each make this copy.
-    all_trees = all(type(_model(member)) in _TREES for member in members)
+    all_trees = all(type(model) in _TREES for model in models)
     return np.ascontiguousarray(numbers, np.float32 if all_trees else None)
 
 
@@ -55,7 +50,7 @@ def common_label(members: Sequence[Estimator], X: Array, task: Classification) -
 
 def quick_labels(member: Estimator, X: Array, task: Classification) -> Array:
     """Give the index of each sample's most probable class."""
-    model = _model(member)
+    model = unfrozen(member)
     if type(model) in _TREES:
         leaves, values = _leaves(model, X)
         few = len(leaves) < len(values)
@@ -70,7 +65,7 @@ def quick_labels(member: Estimator, X: Array, task: Classification) -> Array:
 
 def quick_proba(member: Estimator, X: Array) -> Array:
     """Give the probabilities of the member's own classes."""
-    model = _model(member)
+    model = unfrozen(member)
     if type(model) in _TREES:
         leaves, values = _leaves(model, X)
         return values.take(leaves, axis=0)
@@ -87,10 +82,6 @@ def proba_of_scores(scores: Array) -> Array:
     odds -= odds.max(axis=0)
     np.exp(odds, out=odds)
     return (odds / odds.sum(axis=0)).T
-
-
-def _model(member: Estimator) -> Estimator:
-    return member.estimator if is_frozen(member) else member
 
 
 def _is_plain(model: Estimator) -> bool:

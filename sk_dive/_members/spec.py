@@ -9,7 +9,14 @@ from sklearn.utils import get_tags
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import has_tags, is_frozen, is_net, params_named, parts_of
+from sk_dive._members.kinds import (
+    has_tags,
+    is_frozen,
+    is_net,
+    params_named,
+    parts_of,
+    unfrozen,
+)
 
 
 def named_estimators(spec: Any) -> dict[str, Estimator]:
@@ -48,7 +55,7 @@ def templates(
                 f"{name}={model!r} is not valid; pass an instance of a scikit-learn "
                 f"compatible {kind}, or a list of them."
             )
-        if hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise:
+        if has_tags(model) and get_tags(model).input_tags.pairwise:
             raise ValueError(
                 f"{name}={model!r} takes X as a square matrix of pairs, of which a "
                 "member cannot get some rows; pass features, and a kernel or metric "
@@ -80,7 +87,7 @@ def seeded(template: Estimator, seed: int) -> Estimator:
 
 def _has_threshold(model: Estimator) -> bool:
     kinds = FixedThresholdClassifier, TunedThresholdClassifierCV
-    parts = parts_of(model.estimator if is_frozen(model) else model)
+    parts = parts_of(unfrozen(model))
     return any(isinstance(part, kinds) for part in parts)
 
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from sk_dive._data.checks import check_targets
 from sk_dive._data.types import Array, Estimator
 from sk_dive._ensemble.tasks import EnsembleClassifier
-from sk_dive._members.kinds import is_frozen
+from sk_dive._members.kinds import unfrozen
 from sk_dive._members.spec import named_estimators
 
 
@@ -78,7 +78,7 @@ def _entries(ensemble: Estimator) -> Any:
 
 def model_name(model: Estimator, entry: Any = None) -> str:
     """Give the name in a (name, model) ``entry``, or else that of the model's class."""
-    model = model.estimator if is_frozen(model) else model
+    model = unfrozen(model)
     return next(iter(named_estimators([entry])), type(model).__name__)
 
 
