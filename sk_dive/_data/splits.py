@@ -13,16 +13,18 @@ from sk_dive._data.types import Array
 
 def set_aside(data: TrainingSet, size: int, seed: int, keep: int = 1) -> Array:
     """Pick about ``size`` sorted samples, stratified, leaving ``keep`` a class."""
-    point = _points(data)
-    order = np.random.default_rng(seed).permutation(len(data))
-    strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
-    order = order[np.argsort(strata[order], kind="stable")]
-    rank = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-    rows = point[order][~np.isin(point[order], point[order[rank < keep]])]
-    spare = rows[np.sort(np.unique(rows, return_index=True)[1])]
-    size = min(-(-size * len(spare) // max(len(rows), 1)), len(spare))
+    point, spare = _points(data), _spare_points(data, seed, keep)
+    n_rows = np.isin(point, spare).sum()
+    size = min(-(-size * len(spare) // max(n_rows, 1)), len(spare))
     chosen = spare[(2 * np.arange(size) + 1) * len(spare) // max(2 * size, 1)]
     return np.flatnonzero(np.isin(point, chosen))
+
+
+def spare_folds(data: TrainingSet, n_folds: int, seed: int, keep: int) -> list[Array]:
+    """Deal all but ``keep`` samples a class into sorted folds, none of them empty."""
+    point, spare = _points(data), _spare_points(data, seed, keep)
+    parts = (spare[i::n_folds] for i in range(min(n_folds, len(spare))))
+    return [np.flatnonzero(np.isin(point, part)) for part in parts]
 
 
 def deal_folds(data: TrainingSet, n_folds: int, seed: int) -> list[Array]:
@@ -41,6 +43,17 @@ def contested(data: TrainingSet) -> Array:
     """
     point = _points(data)
     return np.bincount(point)[point] > 1
+
+
+def _spare_points(data: TrainingSet, seed: int, keep: int) -> Array:
+    """List the points that may leave training, shuffled and then class by class."""
+    point = _points(data)
+    order = np.random.default_rng(seed).permutation(len(data))
+    strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
+    order = order[np.argsort(strata[order], kind="stable")]
+    rank = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    rows = point[order][~np.isin(point[order], point[order[rank < keep]])]
+    return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
 
 def _points(data: TrainingSet) -> Array:

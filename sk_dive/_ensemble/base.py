@@ -20,7 +20,7 @@ from sk_dive._members.kinds import needs_of, params_named
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
-from sk_dive.aggregation._auto import choose_aggregator
+from sk_dive.aggregation._auto import Evidence, choose_aggregator
 from sk_dive.aggregation._mixing import shares
 from sk_dive.aggregation._registry import make_aggregator
 
@@ -216,7 +216,8 @@ class BaseEnsemble(MetaEstimator):
             outputs[part] = ask(rows[part])[:, self._active]
         y, weight = data.y[rows], data.weight[rows]
         if is_auto(spec):
-            aggregator = self._new_aggregator(choose_aggregator(Z, outputs, y, weight))
+            chosen, _ = choose_aggregator(Evidence(Z, outputs, y, weight))
+            aggregator = self._new_aggregator(chosen)
         aggregator.fit(Z, outputs, y, sample_weight=weight)
         self.aggregator_ = aggregator
         self.aggregator_samples_ = data.source[rows]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -64,6 +64,10 @@ class Curriculum(Schedule):
 
     def summary(self) -> dict[str, Any]:
         return {"init_": self.init}
+
+    def openings(self, team: Team) -> Iterator[tuple[dict[str, Any], Array]]:
+        for init in self._plans:
+            yield {"init": init}, self._first(init, team)
 
     def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
         records = []

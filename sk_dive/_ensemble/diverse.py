@@ -115,6 +115,11 @@ class DiverseEnsemble(ScheduledEnsemble):
         refitted = bool(members) and not any(map(is_incremental, members))
         return is_auto(self.init) and refitted
 
+    def _ends_as_it_starts(self) -> bool:
+        # Other settings may turn generalists into specialists, who need a router.
+        own = self.estimators_per_sample, self.background
+        return self.init is not None and all(map(is_auto, own))
+
     def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
         starts = ["kmeans" if is_auto(self.init) else self.init]
         if self._tries_starts():

@@ -3,16 +3,18 @@
 import numpy as np
 from sklearn.base import clone
 
-from sk_dive._data.splits import set_aside
+from sk_dive._data.splits import set_aside, spare_folds
 from sk_dive._data.task import error_unit
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 from sk_dive._members.team import Team
 from sk_dive.aggregation import BaseAggregator
-from sk_dive.aggregation._auto import answer_errors, choose_aggregator
+from sk_dive.aggregation._auto import Evidence, answer_errors, choose_aggregator
 from sk_dive.aggregation._mixing import shares
 
 _SHARE, _MOST, _FEWEST = 0.2, 1000, 10
+#: Up to this many samples, one share is too few to choose on, and all take a turn.
+_SMALL_TABLE, _FOLDS = 1000, 3
 #: A class keeps at least this many samples in sight.
 _KEPT_PER_CLASS = 5
 #: The router that is judged consults at most this many samples and outputs.
@@ -27,6 +29,14 @@ def hold_out(data: TrainingSet, seed: int) -> Array:
     return hidden
 
 
+def hold_out_in_turn(data: TrainingSet, seed: int) -> list[Array]:
+    """Mark the samples to hide in each fold of a small table. A large one has none."""
+    if len(data) > _SMALL_TABLE:
+        return []
+    folds = spare_folds(data, _FOLDS, seed, _KEPT_PER_CLASS)
+    return [np.isin(np.arange(len(data)), rows) for rows in folds]
+
+
 def judging_stage(team: Team, n_stages: int) -> int:
     """Give the stage after which the hidden samples are judged, and then taught.
 
@@ -38,15 +48,17 @@ def judging_stage(team: Team, n_stages: int) -> int:
 
 def judge(team: Team, Z: Array, hidden: Array) -> BaseAggregator:
     """Choose the aggregator that does best on the hidden samples."""
-    return choose_aggregator(*_evidence(team, Z, hidden))
+    return choose_aggregator(evidence(team, Z, hidden))[0]
 
 
 def hidden_error(
     team: Team, Z: Array, hidden: Array, aggregator: BaseAggregator | None
 ) -> float:
     """Give the team's error on the hidden samples; None chooses the aggregator."""
-    Z, outputs, y, weight, hidden = evidence = _evidence(team, Z, hidden)
-    aggregator = clone(aggregator or choose_aggregator(*evidence))
+    if aggregator is None:
+        return choose_aggregator(evidence(team, Z, hidden))[1]
+    Z, outputs, y, weight, _ = fold = evidence(team, Z, hidden)
+    aggregator, hidden = clone(aggregator), np.asarray(fold.hidden)
     Z = Z if aggregator.needs_embedding else Z[:, :0]
     shown = ~hidden
     aggregator.fit(Z[shown], outputs[shown], y[shown], sample_weight=weight[shown])
@@ -61,13 +73,11 @@ def hidden_error(
     return float(np.average(errors, weights=weight[hidden]))
 
 
-def _evidence(
-    team: Team, Z: Array, hidden: Array
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Give Z, outputs, y, weights and ``hidden`` for a bounded number of samples."""
+def evidence(team: Team, Z: Array, hidden: Array) -> Evidence:
+    """Give what the team answers now, for a bounded number of samples."""
     data = team.data
     most = min(_MAX_STORED, _MAX_OUTPUTS // (len(team) * data.task.n_outputs) + 100)
     shown = np.flatnonzero(~hidden)
     rows = np.concatenate([shown[:: -(-len(shown) // most)], np.flatnonzero(hidden)])
     outputs = team.outputs(rows)[:, team.trained]
-    return Z[rows], outputs, data.y[rows], data.weight[rows], hidden[rows]
+    return Evidence(Z[rows], outputs, data.y[rows], data.weight[rows], hidden[rows])

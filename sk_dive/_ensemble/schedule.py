@@ -1,6 +1,7 @@
 """Which samples each member gets next: all that tells one ensemble from another."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -54,6 +55,10 @@ class Schedule:
     def state(self) -> dict[str, Any]:
         """Give the attributes that a checkpoint needs: all but Z and the caches."""
         return {k: v for k, v in vars(self).items() if k != "Z" and k[0] != "_"}
+
+    def openings(self, team: Team) -> Iterator[tuple[dict[str, Any], Array]]:
+        """Yield each way to begin: the state that selects it, and the first weights."""
+        yield {}, self.weights
 
     def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
         """Train through one stage, never reading the targets of ``hidden`` samples."""

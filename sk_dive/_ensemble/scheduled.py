@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
@@ -25,8 +26,9 @@ from sk_dive._ensemble.base import (
 )
 from sk_dive._ensemble.checkpoint import Checkpoint
 from sk_dive._ensemble.footprint import check_footprint
-from sk_dive._ensemble.hold_out import hold_out
+from sk_dive._ensemble.hold_out import hold_out, hold_out_in_turn
 from sk_dive._ensemble.progress import Progress
+from sk_dive._ensemble.rehearsal import rehearse
 from sk_dive._ensemble.replay import Replay, next_round
 from sk_dive._ensemble.schedule import Clock, Schedule
 from sk_dive._ensemble.settings import check_settings, recipes_of, warm_members
@@ -208,6 +210,35 @@ class ScheduledEnsemble(BaseEnsemble):
         """Tell whether the schedule needs hidden samples for a choice of its own."""
         return False
 
+    def _ends_as_it_starts(self) -> bool:
+        """Tell whether an aggregator that suits the first members suits the last."""
+        return True
+
+    def _rehearse(
+        self,
+        members: list[Estimator],
+        data: TrainingSet,
+        setup: Setup,
+        progress: Progress,
+    ) -> None:
+        """Make the choices of "auto" ahead of the fit, where that is worth its time."""
+        if not (progress.chooses and progress.hidden.any()):
+            return
+        if any(map(is_incremental, members)) or not self._ends_as_it_starts():
+            return
+        folds = hold_out_in_turn(data, derive_seed(self._seed, HOLD_OUT))
+        if not folds:
+            return
+
+        def prepare(team: Team, hidden: Array) -> tuple[Array, Schedule]:
+            self._fit_embedding(data.subset(np.flatnonzero(~hidden)), team.members())
+            Z = self._embed(data.X)
+            return Z, self._schedule_so_far(team, Z, progress)
+
+        new_team = partial(Team, members, data, derive_seed(self._seed, MEMBERS), setup)
+        progress.aggregator, progress.schedule = rehearse(folds, new_team, prepare)
+        progress.hidden, self.embedding_ = np.zeros_like(progress.hidden), None
+
     def _run(
         self,
         members: list[Estimator],
@@ -221,6 +252,8 @@ class ScheduledEnsemble(BaseEnsemble):
     ) -> None:
         """Run the stages that are left, and fit the aggregator on ``pool`` or data."""
         check_footprint(self, data, self._new_aggregator(progress.aggregator))
+        if not progress.stage:
+            self._rehearse(members, data, setup, progress)
         seed = derive_seed(self._seed, MEMBERS)
         with Team(members, data, seed, setup, progress.members) as team:
             Z = self._embed_training_set(team, progress)

@@ -1,16 +1,16 @@
 """Choose an aggregator from samples that the members did not train on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from sk_dive._data.task import error_unit, member_losses
 from sk_dive._data.types import Array
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation._base import BaseAggregator
 from sk_dive.aggregation._local_loss import LocalLoss
-from sk_dive.aggregation._mixing import mix, rank_members, temper, top_weights
+from sk_dive.aggregation._mixing import mix, rank_members, shares, temper, top_weights
 from sk_dive.aggregation._neighbors import local_scores
 from sk_dive.aggregation._simple import Average
 
@@ -31,47 +31,53 @@ _MAX_ERROR = 15.0**2
 _MAX_JUDGED, _MAX_OUTPUTS = 3000, 2 * 10**6
 
 
-def choose_aggregator(
-    Z: Array, outputs: Array, y: Array, weight: Array, hidden: Array | None = None
-) -> BaseAggregator:
-    """Give the unfitted aggregator that "auto" stands for.
+class Evidence(NamedTuple):
+    """What one team answered. The first four are as for :meth:`BaseAggregator.fit`.
 
-    Parameters
-    ----------
-    Z, outputs, y, weight : ndarray
-        As for :meth:`BaseAggregator.fit`.
-    hidden : ndarray of shape (n_samples,), optional
-        Marks the samples that are new to the members: these are judged, and a router
-        consults the others. With None all are new, and each is judged by a router
-        that consults all but itself.
+    ``hidden`` marks the samples that are new to the members: these are judged, and a
+    router consults the others. With None all are new, and each is judged by a router
+    that consults all but itself.
     """
+
+    Z: Array
+    outputs: Array
+    y: Array
+    weight: Array
+    hidden: Array | None = None
+
+
+def choose_aggregator(*folds: Evidence) -> tuple[BaseAggregator, float]:
+    """Give the unfitted aggregator that "auto" stands for, and its mean error.
+
+    Several folds are teams that each had another part of the same samples hidden.
+    """
+    y = folds[0].y
     if len(y) < 3:
-        return Average()
-    judged = np.arange(len(y)) if hidden is None else np.flatnonzero(hidden)
-    most = min(_MAX_JUDGED, max(_MAX_OUTPUTS // outputs[0].size, 100))
-    judged = judged[:: -(-len(judged) // most)]
-    answers, truth = outputs[judged], y[judged]
-    share = weight[judged] / weight[judged].sum()
+        return Average(), np.inf
+    judged = [_judged(fold) for fold in folds]
+    pairs = list(zip(folds, judged, strict=True))
+    truth = np.concatenate([fold.y[rows] for fold, rows in pairs])
+    share = shares(np.concatenate([fold.weight[rows] for fold, rows in pairs]))
     unit = error_unit(y) if y.ndim == 2 else None
 
-    def calibrated(
-        aggregator: BaseAggregator, weights: Array | None, mixing: str
-    ) -> Trial:
-        answer = mix(answers, weights, mixing)
+    def calibrated(by_fold: Sequence[tuple[BaseAggregator, Array]]) -> Trial:
+        answer = np.vstack([answer for _, answer in by_fold])
         temperature = _temperature(answer, truth, share)
         errors = answer_errors(temper(answer, temperature), truth, unit)
-        return clone(aggregator).set_params(
-            mixing=mixing, temperature=temperature
-        ), errors
+        return by_fold[0][0].set_params(temperature=temperature), errors
 
-    mixings = ["logit", "proba"] if y.ndim == 1 else ["proba"]
-    averages = [calibrated(Average(), None, mixing) for mixing in reversed(mixings)]
-    routers = [
-        calibrated(router, weights, mixing)
-        for router, weights in _routers(Z, outputs, y, weight, hidden, judged)
-        for mixing in mixings
-    ]
-    return _surest([_surest(averages, share), _surest(routers, share)], share)[0]
+    finalists = []
+    for family in _averages, _routers:
+        candidates = zip(*(family(fold, rows) for fold, rows in pairs), strict=True)
+        finalists.append(_surest(list(map(calibrated, candidates)), share))
+    aggregator, errors = _surest(finalists, share)
+    return aggregator, float(errors @ share)
+
+
+def _judged(fold: Evidence) -> Array:
+    rows = np.arange(len(fold.y)) if fold.hidden is None else fold.hidden.nonzero()[0]
+    most = min(_MAX_JUDGED, max(_MAX_OUTPUTS // fold.outputs[0].size, 100))
+    return rows[:: -(-len(rows) // most)]
 
 
 def _surest(trials: list[Trial], share: Array) -> Trial:
@@ -94,15 +100,20 @@ def answer_errors(answer: Array, y: Array, unit: Array | None) -> Array:
     return (answer**2).sum(axis=1) - 2 * answer[np.arange(len(y)), y] + 1
 
 
-def _routers(
-    Z: Array,
-    outputs: Array,
-    y: Array,
-    weight: Array,
-    hidden: Array | None,
-    judged: Array,
-) -> Iterator[tuple[BaseAggregator, Array]]:
-    """Yield each router with the weights that it gives the judged samples."""
+def _mixings(y: Array) -> list[str]:
+    return ["logit", "proba"] if y.ndim == 1 else ["proba"]
+
+
+def _averages(fold: Evidence, judged: Array) -> Iterator[tuple[BaseAggregator, Array]]:
+    """Yield each plain average with its answers for the judged samples."""
+    for mixing in reversed(_mixings(fold.y)):
+        yield Average(mixing=mixing), mix(fold.outputs[judged], None, mixing)
+
+
+def _routers(fold: Evidence, judged: Array) -> Iterator[tuple[BaseAggregator, Array]]:
+    """Yield each router with its answers for the judged samples."""
+    Z, outputs, y, weight, hidden = fold
+    answers = outputs[judged]
     stored = np.ones(len(y), dtype=bool) if hidden is None else ~hidden
     losses, weight = member_losses(outputs[stored], y[stored]), weight[stored]
     ranking = rank_members(losses, weight)
@@ -117,13 +128,16 @@ def _routers(
         nearest = distances[:, :n_neighbors], near[:, :n_neighbors]
         scores = local_scores(*nearest, losses, weight, power)
         for top_k, sharpness in _SELECTIONS:
-            router = LocalLoss(
-                top_k,
-                n_neighbors=n_neighbors,
-                distance_power=power,
-                sharpness=sharpness,
-            )
-            yield router, top_weights(scores, top_k, sharpness, ranking)
+            weights = top_weights(scores, top_k, sharpness, ranking)
+            for mixing in _mixings(y):
+                router = LocalLoss(
+                    top_k,
+                    n_neighbors=n_neighbors,
+                    distance_power=power,
+                    sharpness=sharpness,
+                    mixing=mixing,
+                )
+                yield router, mix(answers, weights, mixing)
 
 
 def _temperature(answer: Array, y: Array, share: Array) -> float:

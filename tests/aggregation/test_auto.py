@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from sk_dive.aggregation import Average, LocalLoss
-from sk_dive.aggregation._auto import choose_aggregator
+from sk_dive.aggregation._auto import Evidence, choose_aggregator
 
 N = 2000
 rng = np.random.default_rng(0)
@@ -13,9 +13,13 @@ Y = (rng.random(N) < expit(LOGITS)).astype(int)
 HIDDEN = np.arange(N) % 2 == 0
 
 
-def choose(logits, hidden):
+def evidence(logits, hidden):
     outputs = expit(np.stack([-logits, logits], axis=2))
-    return choose_aggregator(Z, outputs, Y, np.ones(N), hidden)
+    return Evidence(Z, outputs, Y, np.ones(N), hidden)
+
+
+def choose(logits, hidden):
+    return choose_aggregator(evidence(logits, hidden))[0]
 
 
 @pytest.mark.parametrize("hidden", [HIDDEN, None])
@@ -36,9 +40,21 @@ def test_the_temperature_undoes_the_members_overconfidence(overconfidence):
     assert chosen.temperature == pytest.approx(overconfidence, rel=0.2)
 
 
+def test_folds_are_judged_as_one_table():
+    # Each team is right on its own hidden samples only, and overconfident there.
+    logits = np.tile(2 * LOGITS[:, None], 3)
+    sign = np.where(HIDDEN, 1, -1)[:, None]
+    folds = evidence(logits * sign, HIDDEN), evidence(-logits * sign, ~HIDDEN)
+    chosen, error = choose_aggregator(*folds)
+    assert chosen.temperature == pytest.approx(2, rel=0.2)
+    brier = 2 * (expit(2 * LOGITS / chosen.temperature) - Y) ** 2
+    assert error == pytest.approx(brier.mean())
+
+
 def test_numbers_are_routed_too():
     y = np.abs(Z[:, :1])
     outputs = np.stack([Z[:, :1], -Z[:, :1]], axis=1)
-    router = choose_aggregator(Z, outputs, y, np.ones(N), HIDDEN).fit(Z, outputs, y)
+    router, _ = choose_aggregator(Evidence(Z, outputs, y, np.ones(N), HIDDEN))
+    router.fit(Z, outputs, y)
     answer = router.combine(outputs, router.select(Z))
     assert np.sqrt(np.mean((answer - y) ** 2)) < 0.05

@@ -43,6 +43,7 @@ CASES = {
     "separate": lambda **p: small(
         dropout_net(), engine="separate", n_estimators=2, **p
     ),
+    "rehearsed": lambda **p: small(estimators_per_sample="auto", **p),
     "watched": lambda **p: small(sgd(), early_stopping=True, n_iter_no_change=3, **p),
     "bagging": lambda **p: small(sgd(), BaggingEnsembleClassifier, max_features=3, **p),
 }

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_classification, make_moons
-from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
@@ -11,7 +10,6 @@ from sk_dive import (
     PAPER_PARAMS,
     BaggingEnsembleClassifier,
     DiverseEnsembleClassifier,
-    DiverseEnsembleRegressor,
     RandInitEnsembleClassifier,
 )
 from sk_dive._ensemble import curriculum
@@ -163,44 +161,6 @@ def test_paper_params_are_read_only_and_run_the_published_schedule():
     assert (history["rows_trained"][0], history["rows_trained"][-1]) == (100, 200)
 
 
-class Recorder(ClassifierMixin, BaseEstimator):
-    """Notes in ``seen`` the first feature of the samples of every fit."""
-
-    seen = None
-
-    def fit(self, X, y):
-        self.seen.append(set(X[:, 0]))
-        self.model_ = GaussianNB().fit(X, y)
-        self.classes_ = self.model_.classes_
-        return self
-
-    def predict_proba(self, X):
-        return self.model_.predict_proba(X)
-
-    def predict(self, X):
-        return self.model_.predict(X)
-
-
-def test_auto_judges_on_samples_that_no_member_has_seen_and_then_teaches_them(
-    monkeypatch,
-):
-    from sk_dive._ensemble import hold_out
-
-    monkeypatch.setattr(Recorder, "seen", [])
-    choose, leaks, judged = hold_out.choose_aggregator, [], set()
-
-    def spy(Z, outputs, y, weight, hidden):
-        judged.update(Z[hidden, 0])
-        leaks.append(judged & set().union(*Recorder.seen))
-        return choose(Z, outputs, y, weight, hidden)
-
-    monkeypatch.setattr(hold_out, "choose_aggregator", spy)
-    fit(Recorder(), init="auto", aggregator="auto", n_stages=2, background=0.1)
-    assert leaks == [set()] * 3  # two starts, and the final choice
-    assert len(judged) == 40
-    assert judged <= set().union(*Recorder.seen)
-
-
 def test_weak_members_specialise_and_beat_bagging_on_a_curved_boundary():
     X, y = make_moons(1500, noise=0.15, random_state=1)
     ours = DiverseEnsembleClassifier(LogisticRegression(), random_state=0)
@@ -250,21 +210,6 @@ def test_a_stepwise_member_draws_on_all_other_samples_at_the_backgrounds_weight(
         assert draws[~own].mean() == pytest.approx(0.1 * draws[own].mean(), rel=0.1)
 
 
-@pytest.mark.parametrize(("n_hidden", "sizes"), [(40, [160, 200]), (10, [190])])
-def test_the_metric_is_learned_again_if_it_missed_a_tenth(monkeypatch, n_hidden, sizes):
-    from sk_dive._ensemble import hold_out
-    from sk_dive._geometry import embedding
-
-    learned, learn = [], embedding.learn_metric
-    monkeypatch.setattr(hold_out, "_MOST", n_hidden)
-    monkeypatch.setattr(
-        embedding, "learn_metric", lambda Z, *a: learned.append(len(Z)) or learn(Z, *a)
-    )
-    ensemble = fit(embedding="auto", init="auto", n_stages=2)
-    assert learned == sizes
-    assert ensemble.aggregator_.kneighbors(ensemble.embed(X))[0][:, 0].max() < 1e-9
-
-
 def test_every_member_learns_a_rare_class_unless_the_background_is_given():
     rare = np.where(np.arange(len(y)) < 4, 2, y)
 
@@ -275,18 +220,3 @@ def test_every_member_learns_a_rare_class_unless_the_background_is_given():
 
     assert knowers() == 10
     assert knowers(background=0) <= 8
-
-
-def test_one_wild_hidden_sample_does_not_decide_a_regressors_start(monkeypatch):
-    from sk_dive._ensemble import scheduled
-
-    X = np.random.default_rng(0).uniform(-3, 3, (500, 2))
-    y = np.abs(X[:, 0])
-    X[0], y[0] = (300, 0), 1.5
-    monkeypatch.setattr(
-        scheduled,
-        "hold_out",
-        lambda data, _: (np.arange(len(data)) % 5 == 0) | (data.X[:, 0] > 3),
-    )
-    ensemble = DiverseEnsembleRegressor(Ridge(), random_state=0).fit(X, y)
-    assert ensemble.init_ == "cells"
