@@ -46,13 +46,19 @@ def contested(data: TrainingSet) -> Array:
 
 
 def _spare_points(data: TrainingSet, seed: int, keep: int) -> Array:
-    """List the points that may leave training, shuffled and then class by class."""
+    """List the points that may leave training, shuffled and then class by class.
+
+    A class keeps ``keep`` samples, or half if it has few: a choice that is judged
+    without the small classes favours the large ones.
+    """
     point = _points(data)
     order = np.random.default_rng(seed).permutation(len(data))
     strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
     order = order[np.argsort(strata[order], kind="stable")]
-    rank = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
-    rows = point[order][~np.isin(point[order], point[order[rank < keep]])]
+    _, first, size = np.unique(strata[order], return_index=True, return_counts=True)
+    ends = first + np.minimum(keep, size / 2)
+    stays = np.arange(len(order)) < np.repeat(ends, size)
+    rows = point[order][~np.isin(point[order], point[order[stays]])]
     return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
 

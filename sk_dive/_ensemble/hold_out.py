@@ -15,8 +15,10 @@ from sk_dive.aggregation._mixing import shares
 _SHARE, _MOST, _FEWEST = 0.2, 1000, 10
 #: Up to this many samples, one share is too few to choose on, and all take a turn.
 _SMALL_TABLE, _FOLDS = 1000, 3
-#: A class keeps at least this many samples in sight.
+#: A class keeps this many samples in sight, or half of its own if that is fewer.
 _KEPT_PER_CLASS = 5
+#: Nothing is chosen if this share of the samples is alone in its class.
+_MOST_UNJUDGED = 0.25
 #: The router that is judged consults at most this many samples and outputs.
 _MAX_STORED, _MAX_OUTPUTS = 30_000, 2 * 10**7
 
@@ -25,7 +27,8 @@ def hold_out(data: TrainingSet, seed: int) -> Array:
     """Mark the samples to hide: none if there are too few to tell anything."""
     rows = set_aside(data, min(int(_SHARE * len(data)), _MOST), seed, _KEPT_PER_CLASS)
     hidden = np.zeros(len(data), dtype=bool)
-    hidden[rows] = len(rows) >= _FEWEST
+    alone = np.sum(np.bincount(data.y) == 1) if data.y.ndim == 1 else 0
+    hidden[rows] = len(rows) >= _FEWEST and alone < _MOST_UNJUDGED * len(data)
     return hidden
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
@@ -146,7 +146,7 @@ def test_folds_keep_rare_classes_in_sight_and_equal_rows_together():
     folds = np.array(hold_out.hold_out_in_turn(data, 0))
     assert folds.sum(axis=0).max() == 1
     assert folds.sum(axis=1).min() > 30
-    assert not folds[:, data.y == 2].any()
+    assert folds[:, data.y == 2].sum() == 2
     for hidden in folds:
         assert set(data.X[hidden, 0]).isdisjoint(data.X[~hidden, 0])
 
@@ -166,3 +166,23 @@ def test_one_wild_hidden_sample_does_not_decide_a_regressors_start(
     )
     ensemble = DiverseEnsembleRegressor(Ridge(), random_state=0).fit(X, y)
     assert ensemble.init_ == "cells"
+
+
+@pytest.mark.parametrize(("size", "n_small"), [(5, 9), (2, 20)])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_small_classes_are_not_given_up_for_one_large_class(size, n_small):
+    X, y = make_blobs([size] * n_small + [40], 6, cluster_std=0.5, random_state=0)
+    ensemble = DiverseEnsembleClassifier(LogisticRegression(), n_stages=1)
+    small = y < n_small
+    assert ensemble.set_params(random_state=0).fit(X, y).score(X[small], y[small]) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_one_share_holds_small_classes_too_or_else_nothing():
+    def hidden_labels(size):
+        labels = np.r_[np.arange(100) // size + 1, np.zeros(100, int)]
+        data = training_set(object(), X, labels, None, labels=True)
+        return data.y[hold_out.hold_out(data, 0)]
+
+    assert np.mean(hidden_labels(5) > 0) > 0.25
+    assert len(hidden_labels(1)) == 0
