@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from datetime import date
 
 import numpy as np
 from scipy import sparse
@@ -116,6 +117,34 @@ def numeric_view(X: Samples) -> Samples | None:
     else:
         numeric = holds_numbers(np.asarray(X))
     return to_float(X) if numeric else None
+
+
+def coded_view(X: Samples) -> Array | None:
+    """Give a table or a list of texts as floats that are equal where the cells are.
+
+    A cell becomes its rank in its column. If one is no number, text, time or gap, give
+    None.
+    """
+    columns = [_codes(column) for column in any_columns(X)]
+    return None if any(c is None for c in columns) else np.array(columns).T
+
+
+def any_columns(X: Samples) -> list[Array]:
+    """Give the columns; texts and records, which have none, are one column."""
+    if len(getattr(X, "shape", ())) == 2:
+        return columns_of(X)
+    return [np.fromiter(X, dtype=object, count=len(X))]
+
+
+def _codes(column: Array) -> Array | None:
+    if column.dtype.kind == "O":
+        plain = str | int | float | date
+        if not all(isinstance(value, plain) or _is_gap(value) for value in column):
+            return None
+        # The prefix tells "1" from 1, and from a gap.
+        names = ["t" + v if isinstance(v, str) else f"n{v}" for v in column]
+        column = np.where(gaps(column), "", np.array(names, dtype=object))
+    return np.unique(column, return_inverse=True)[1].astype(np.float64)
 
 
 def holds_numbers(values: Array) -> bool:

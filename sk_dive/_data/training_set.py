@@ -8,7 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from sk_dive._data.checks import check_targets, check_weights, encode, task_of
-from sk_dive._data.rows import chunks, n_rows, numeric_view, take_columns, take_rows
+from sk_dive._data.rows import (
+    chunks,
+    coded_view,
+    is_slice_container,
+    n_rows,
+    numeric_view,
+    take_columns,
+    take_rows,
+)
 from sk_dive._data.task import Task
 from sk_dive._data.types import Array, Estimator, Samples
 
@@ -71,8 +79,9 @@ def training_set(
 ) -> TrainingSet:
     """Check y and the weights, and make the weighted set of checked samples X.
 
-    Rows of weight 0 go, with any class that only they had. If X is numeric and no fit
-    parameter tells rows apart, identical rows merge and the order is made canonical.
+    Rows of weight 0 go, with any class that only they had. If X holds numbers or
+    texts and no fit parameter tells rows apart, identical rows merge and the order is
+    made canonical.
     """
     n = n_rows(X)
     y = check_targets(owner, y, n, labels=labels)
@@ -94,12 +103,12 @@ def weighted_set(
     """Drop, merge and order checked samples whose targets are already encoded."""
     n, kept, metadata = len(y), np.flatnonzero(weight), metadata or {}
     y = y[kept]
-    numbers = None if metadata else numeric_view(X)
+    features = None if metadata else _feature_keys(X, kept)
     point = None
-    if numbers is None:
+    if features is None:
         first = inverse = np.arange(len(kept))
     else:
-        keys = np.column_stack([_row_keys(numbers)[kept], _row_keys(y)])
+        keys = np.column_stack([features, _row_keys(y)])
         first, inverse = _distinct(keys)
         point = _distinct(keys[first, :2])[1]
     source = kept[first]
@@ -130,6 +139,16 @@ def _distinct(keys: Array) -> tuple[Array, Array]:
     inverse = np.empty(len(keys), dtype=np.intp)
     inverse[order] = np.cumsum(new) - 1
     return order[new], inverse
+
+
+def _feature_keys(X: Samples, rows: Array) -> Array | None:
+    """Hash these rows of X, or give None if it holds what cannot be compared."""
+    if (numbers := numeric_view(X)) is not None:
+        return _row_keys(numbers)[rows]
+    if is_slice_container(X):
+        return None
+    codes = coded_view(take_rows(X, rows))  # other rows would shift the ranks
+    return None if codes is None else _row_keys(codes)
 
 
 def _row_keys(X: Samples) -> Array:

@@ -91,8 +91,8 @@ class BaseEnsemble(MetaEstimator):
         y : array-like of shape (n_samples,)
             Class labels or numbers. A regressor also takes (n_samples, n_targets).
         sample_weight : array-like of shape (n_samples,), default=None
-            For numeric X, a weight of 2 equals a repeated sample. A sample of weight
-            0 has no influence.
+            For numbers and texts, a weight of 2 equals a repeated sample. A sample of
+            weight 0 has no influence.
         **fit_params : dict
             Passed to the members that request them by metadata routing.
 

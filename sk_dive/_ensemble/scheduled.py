@@ -90,8 +90,8 @@ class ScheduledEnsemble(BaseEnsemble):
         y : array-like of shape (n_samples,)
             Class labels or numbers. A regressor also takes (n_samples, n_targets).
         sample_weight : array-like of shape (n_samples,), default=None
-            For numeric X, a weight of 2 equals a repeated sample. A sample of weight
-            0 has no influence.
+            For numbers and texts, a weight of 2 equals a repeated sample. A sample of
+            weight 0 has no influence.
         X_val : like X, of shape (n_validation_samples, n_features), default=None
             Samples on which each stage is scored, in place of ``validation_fraction``.
             A pipeline transforms them only if it has ``transform_input=["X_val"]``.

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder, normalize
 from sklearn.utils.extmath import randomized_svd
 
-from sk_dive._data.rows import columns_of, gaps, holds_numbers, is_frame, to_float
+from sk_dive._data.rows import any_columns, gaps, holds_numbers, is_frame, to_float
 from sk_dive._data.types import Array, Estimator, Samples
 
 #: Wider data is projected on its leading directions, and this many are kept.
@@ -54,7 +54,7 @@ class Encoder:
             Z = np.where(np.isfinite(numbers), numbers - self.mean, 0) / self.scale
         blocks = [np.clip(Z, -_LIMIT, _LIMIT)]
         if self.text:
-            columns = _columns(X)
+            columns = any_columns(X)
             blocks += [e.transform(_strings(columns[i])) for i, e in self.text.items()]
         return np.hstack(blocks)
 
@@ -64,7 +64,7 @@ class Encoder:
         if not self.text and not (is_frame(X) and any(map(_is_time, X.dtypes))):
             X = to_float(X)
             return X.reshape(len(X), -1)
-        columns = _columns(X)
+        columns = any_columns(X)
         numbers = [_floats(c) for i, c in enumerate(columns) if i not in self.text]
         return np.column_stack([np.empty((len(columns[0]), 0)), *numbers])
 
@@ -115,7 +115,7 @@ def _text_encoders(X: Samples, seed: int) -> dict[int, Estimator]:
     if not (isinstance(X, list) or is_frame(X)) and np.asarray(X).dtype.kind in "biuf":
         return {}
     encoders: dict[int, Estimator] = {}
-    for index, column in enumerate(_columns(X)):
+    for index, column in enumerate(any_columns(X)):
         if not (holds_numbers(column) or column.dtype.kind in "mM"):
             values = _strings(column)
             distinct = set(values)
@@ -123,13 +123,6 @@ def _text_encoders(X: Samples, seed: int) -> dict[int, Estimator]:
             is_text = len(distinct) > _MAX_CATEGORIES or words > 2
             encoders[index] = (_Texts if is_text else _Categories)().fit(values, seed)
     return encoders
-
-
-def _columns(X: Samples) -> list[Array]:
-    """Give the columns; texts and records, which have none, are one column."""
-    if len(getattr(X, "shape", ())) == 2:
-        return columns_of(X)
-    return [np.fromiter(X, dtype=object, count=len(X))]
 
 
 def _strings(column: Array) -> Array:

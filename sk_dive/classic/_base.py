@@ -85,7 +85,7 @@ class ClassicPredictor(ClassicEnsemble):
         y : array-like of shape (n_samples,)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            For numeric X, a weight of 2 equals a repeated sample.
+            For numbers and texts, a weight of 2 equals a repeated sample.
 
         Returns
         -------

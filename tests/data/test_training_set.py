@@ -53,6 +53,49 @@ def test_rows_that_differ_only_beyond_float32_or_by_column_stay_apart():
     assert len(make(X, np.zeros(5, int))) == 5
 
 
+WORDS = np.array(["red", "a green leaf", None], dtype=object)
+DAYS = np.array(["2020-01-01", "2021-05-05", "NaT"], dtype="datetime64[ms]")
+
+
+def mixed(X):
+    codes = X.astype(int) + 1
+    return {"x": X[:, 0], "word": WORDS[codes[:, 1]].tolist(), "day": DAYS[codes[:, 2]]}
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: pd.DataFrame(mixed(X)),
+        lambda X: pd.DataFrame(mixed(X)).astype({"word": "category", "x": "Int64"}),
+        lambda X: pd.DataFrame(mixed(X)).to_numpy(),
+        lambda X: pl.DataFrame(mixed(X)),
+        lambda X: X.astype(str),
+        lambda X: [str(row) for row in X],
+    ],
+)
+def test_rows_with_texts_or_times_merge_as_numbers_do(repeats, convert):
+    X, y = repeats
+    plain, data = make(X, y), make(convert(X), y)
+    assert len(data) == len(plain)
+    assert_array_equal(X[data.source][data.position], X)
+    assert_array_equal(data.weight[data.position], plain.weight[plain.position])
+    rows = X[plain.source]
+    weighted = make(convert(rows), plain.y, plain.weight)
+    assert_array_equal(rows[weighted.source], X[data.source])
+
+
+def test_a_text_of_weight_zero_does_not_change_the_order():
+    texts = list("bcdefg")
+    assert make(["a", *texts], [0] * 7, [0] + [1] * 6).X == make(texts, [0] * 6).X
+
+
+def test_cells_that_only_print_alike_stay_apart():
+    cells = np.array([["1"], [1], ["None"], [None], [""]], dtype=object)
+    assert len(make(cells, np.zeros(5, int))) == 5
+    long = [{"signal": np.arange(5000) == at} for at in (2000, 3000)]
+    assert len(make(long, [0, 0])) == 2
+
+
 def test_gaps_and_signed_zeros_count_as_equal():
     X = np.array([[np.nan, 0.0], [-np.nan, -0.0]])
     assert make(X, [1, 1]).weight.tolist() == [2]

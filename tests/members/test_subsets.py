@@ -200,7 +200,7 @@ def test_a_frame_reaches_members_with_its_names_and_types(table):
         {"x": np.float32(table[0][:, 0]), "kind": pd.Categorical(NAMES[table[1]])}
     )
     model = small(Unweighted(), RandInitEnsembleClassifier).fit(frame, table[1])
-    pd.testing.assert_frame_equal(model.estimators_[0].X_, frame)
+    pd.testing.assert_frame_equal(model.estimators_[0].X_.sort_index(), frame)
 
 
 def test_a_frozen_member_is_neither_trained_nor_seeded(table):
