@@ -61,9 +61,9 @@ def counts_rows(member: Estimator) -> bool:
         "class_weight": None,
     }
     return any(
-        value != default and not isinstance(value, dict)
-        for name, default in harmless.items()
-        for value in params_named(member, name).values()
+        value != harmless[name] and not isinstance(value, dict)
+        for key, value in member.get_params(deep=True).items()
+        if (name := key.rpartition("__")[2]) in harmless
     )
 
 

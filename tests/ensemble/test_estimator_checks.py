@@ -29,7 +29,9 @@ OTHERS = [
     *(kind(LogisticRegression(), **FEW) for kind in CLASSIFIERS),
     *(kind(DecisionTreeClassifier(), **FEW) for kind in CLASSIFIERS),
     DiverseEnsembleRegressor(Ridge(), **FEW),
-    DiverseEnsembleRegressor(DecisionTreeRegressor(), **FEW),
+    pytest.param(
+        DiverseEnsembleRegressor(DecisionTreeRegressor(), **FEW), marks=pytest.mark.slow
+    ),
 ]
 
 

@@ -133,7 +133,7 @@ def test_lines_mostly_specialise_only_if_the_boundary_is_no_line(curved, start):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(300, 2 if curved else 10))
         y = X[:, 0] * X[:, 1] > 0 if curved else X.sum(axis=1) > rng.logistic(size=300)
-        ensemble = DiverseEnsembleClassifier(LogisticRegression(), n_stages=1)
+        ensemble = DiverseEnsembleClassifier(LogisticRegression(), 5, n_stages=1)
         starts.append(ensemble.set_params(random_state=seed).fit(X, y).init_)
     assert starts.count(start) >= 2
 
