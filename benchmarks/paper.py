@@ -174,7 +174,7 @@ def run(row, size, data, seed):
                 steps.extend(record["steps"] for record in records)
                 if stage + 1 in points:
                     train = team.outputs(np.arange(len(Z)))
-                    test = member_outputs(team.members(), X_test, team.data.task)
+                    test = member_outputs(team.estimators(), X_test, team.data.task)
                     train, test = train[:, team.trained], test[:, team.trained]
                     accuracy = scores(train, Z, team.data.y, test, Z_test, y_test, seed)
                     result["batches"].append(sum(steps))

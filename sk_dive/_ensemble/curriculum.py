@@ -17,7 +17,7 @@ from sk_dive._ensemble.plan import Plan
 from sk_dive._ensemble.schedule import Clock, Record, Schedule
 from sk_dive._ensemble.starts import bootstrap, cells, regions
 from sk_dive._geometry.neighbors import NeighborIndex, similarity_graph
-from sk_dive._members.team import Team
+from sk_dive._members.members import Members
 from sk_dive._members.trainer import Span
 from sk_dive.aggregation import BaseAggregator
 from sk_dive.assignment import assign, objective
@@ -65,11 +65,11 @@ class Curriculum(Schedule):
     def summary(self) -> dict[str, Any]:
         return {"init_": self.init}
 
-    def openings(self, team: Team) -> Iterator[tuple[dict[str, Any], Array]]:
+    def openings(self, team: Members) -> Iterator[tuple[dict[str, Any], Array]]:
         for init in self._plans:
             yield {"init": init}, self._first(init, team)
 
-    def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
+    def run_stage(self, team: Members, stage: int, hidden: Array) -> list[Record]:
         records = []
         for cycle in range(self.clock.cycles_per_stage):
             span, opening = self.clock.span(stage, cycle), {}
@@ -88,7 +88,7 @@ class Curriculum(Schedule):
                 break  # no member has changed, so the next proposal would not either
         return records
 
-    def _open(self, team: Team, hidden: Array, span: Span) -> Record:
+    def _open(self, team: Members, hidden: Array, span: Span) -> Record:
         """Train the members on their first samples, choosing the start if need be."""
         began = time.perf_counter()
         if len(self._plans) > 1 and hidden.any():
@@ -100,7 +100,7 @@ class Curriculum(Schedule):
         record = self.teach(team, self._first(self.init, team), hidden, span)
         return record | {"train_time": time.perf_counter() - began}
 
-    def _first(self, init: str | None, team: Team) -> Array:
+    def _first(self, init: str | None, team: Members) -> Array:
         data, m = team.data, len(team)
         if init == "bootstrap":
             return bootstrap(data.weight, m, 1.0, self.seed)
@@ -110,7 +110,7 @@ class Curriculum(Schedule):
         return regions(self.Z, m, k, self.seed) * data.weight[:, None]
 
     def _reassign(
-        self, team: Team, limits: Record, hidden: Array, *, compete: bool
+        self, team: Members, limits: Record, hidden: Array, *, compete: bool
     ) -> Record:
         """Propose an assignment. If it must ``compete``, keep it only if it is better.
 
@@ -165,7 +165,7 @@ class Curriculum(Schedule):
             "inter": limits["inter"] / (mass * max(m - 1, 1)),
         }
 
-    def _with_background(self, held: Array, team: Team) -> Array:
+    def _with_background(self, held: Array, team: Members) -> Array:
         """Weigh each member's own samples, and its background, which never changes.
 
         A member that learns step by step draws on all other samples, less often than

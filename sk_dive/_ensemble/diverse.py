@@ -13,8 +13,8 @@ from sk_dive._ensemble.schedule import Clock, Schedule
 from sk_dive._ensemble.scheduled import ScheduledEnsemble
 from sk_dive._ensemble.tasks import EnsembleClassifier, EnsembleRegressor
 from sk_dive._members.kinds import is_incremental
+from sk_dive._members.members import Members
 from sk_dive._members.spec import listed_estimators
-from sk_dive._members.team import Team
 
 #: The published method, with every addition of this library switched off.
 PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
@@ -120,7 +120,7 @@ class DiverseEnsemble(ScheduledEnsemble):
         own = self.estimators_per_sample, self.background
         return self.init is not None and all(map(is_auto, own))
 
-    def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
+    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
         starts = ["kmeans" if is_auto(self.init) else self.init]
         if self._tries_starts():
             warm = self.warm_start and hasattr(self, "init_")

@@ -7,7 +7,7 @@ from sk_dive._data.splits import set_aside, spare_folds
 from sk_dive._data.task import error_unit
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
-from sk_dive._members.team import Team
+from sk_dive._members.members import Members
 from sk_dive.aggregation import BaseAggregator
 from sk_dive.aggregation._auto import Evidence, answer_errors, choose_aggregator
 from sk_dive.aggregation._mixing import shares
@@ -40,7 +40,7 @@ def hold_out_in_turn(data: TrainingSet, seed: int) -> list[Array]:
     return [np.isin(np.arange(len(data)), rows) for rows in folds]
 
 
-def judging_stage(team: Team, n_stages: int) -> int:
+def judging_stage(team: Members, n_stages: int) -> int:
     """Give the stage after which the hidden samples are judged, and then taught.
 
     A refitted member can take them in at the very end. One that learns step by step
@@ -49,13 +49,13 @@ def judging_stage(team: Team, n_stages: int) -> int:
     return max(0, n_stages // 2 - 1) if team.stepwise.any() else n_stages - 1
 
 
-def judge(team: Team, Z: Array, hidden: Array) -> BaseAggregator:
+def judge(team: Members, Z: Array, hidden: Array) -> BaseAggregator:
     """Choose the aggregator that does best on the hidden samples."""
     return choose_aggregator(evidence(team, Z, hidden))[0]
 
 
 def hidden_error(
-    team: Team, Z: Array, hidden: Array, aggregator: BaseAggregator | None
+    team: Members, Z: Array, hidden: Array, aggregator: BaseAggregator | None
 ) -> float:
     """Give the team's error on the hidden samples; None chooses the aggregator."""
     if aggregator is None:
@@ -76,7 +76,7 @@ def hidden_error(
     return float(np.average(errors, weights=weight[hidden]))
 
 
-def evidence(team: Team, Z: Array, hidden: Array) -> Evidence:
+def evidence(team: Members, Z: Array, hidden: Array) -> Evidence:
     """Give what the team answers now, for a bounded number of samples."""
     data = team.data
     most = min(_MAX_STORED, _MAX_OUTPUTS // (len(team) * data.task.n_outputs) + 100)

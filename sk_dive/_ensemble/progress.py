@@ -8,7 +8,7 @@ import numpy as np
 from sk_dive._data.types import Array, Estimator
 from sk_dive._ensemble.hold_out import judge, judging_stage
 from sk_dive._ensemble.schedule import Record, Schedule
-from sk_dive._members.team import Team, TeamState
+from sk_dive._members.members import Members, MembersState
 from sk_dive._members.trainer import MemberError
 
 
@@ -29,12 +29,12 @@ class Progress:
     stage: int = 0
     records: list[Record] = field(default_factory=list)
     embedding: Estimator = None
-    team: TeamState | None = None
+    team: MembersState | None = None
     schedule: dict[str, Any] = field(default_factory=dict)
     scores: list[float] = field(default_factory=list)
     best: dict[str, Any] | None = None
 
-    def advance(self, team: Team, schedule: Schedule, Z: Array) -> None:
+    def advance(self, team: Members, schedule: Schedule, Z: Array) -> None:
         """Run one stage, and choose the aggregator if its time has come."""
         last_hidden = judging_stage(team, schedule.clock.n_stages)
         try:
@@ -50,7 +50,7 @@ class Progress:
         self.stage += 1
         self.members = [
             member if trained else None
-            for member, trained in zip(team.members(), team.trained, strict=True)
+            for member, trained in zip(team.estimators(), team.trained, strict=True)
         ]
         self.team, self.schedule = team.state(), schedule.state()
 

@@ -11,7 +11,7 @@ from typing import Any
 from sk_dive._data.types import Array
 from sk_dive._ensemble.hold_out import evidence
 from sk_dive._ensemble.schedule import Schedule
-from sk_dive._members.team import Team
+from sk_dive._members.members import Members
 from sk_dive._members.trainer import Span
 from sk_dive.aggregation import BaseAggregator
 from sk_dive.aggregation._auto import choose_aggregator
@@ -19,8 +19,8 @@ from sk_dive.aggregation._auto import choose_aggregator
 
 def rehearse(
     folds: Iterable[Array],
-    new_team: Callable[[], Team],
-    prepare: Callable[[Team, Array], tuple[Array, Schedule]],
+    new_team: Callable[[], Members],
+    prepare: Callable[[Members, Array], tuple[Array, Schedule]],
 ) -> tuple[BaseAggregator, dict[str, Any]]:
     """Give the best aggregator, and the schedule's state that selects the best start.
 

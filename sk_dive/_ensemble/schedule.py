@@ -10,8 +10,8 @@ import numpy as np
 
 from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Array
-from sk_dive._members.team import Team
-from sk_dive._members.trainer import Lesson, Span
+from sk_dive._members.members import Members
+from sk_dive._members.trainer import Span, Subset
 
 Record = dict[str, Any]
 
@@ -56,16 +56,16 @@ class Schedule:
         """Give the attributes that a checkpoint needs: all but Z and the caches."""
         return {k: v for k, v in vars(self).items() if k != "Z" and k[0] != "_"}
 
-    def openings(self, team: Team) -> Iterator[tuple[dict[str, Any], Array]]:
+    def openings(self, team: Members) -> Iterator[tuple[dict[str, Any], Array]]:
         """Yield each way to begin: the state that selects it, and the first weights."""
         yield {}, self.weights
 
-    def run_stage(self, team: Team, stage: int, hidden: Array) -> list[Record]:
+    def run_stage(self, team: Members, stage: int, hidden: Array) -> list[Record]:
         """Train through one stage, never reading the targets of ``hidden`` samples."""
         span = self.clock.span(stage, 0)
         return [{"stage": stage, **self.teach(team, self.weights, hidden, span)}]
 
-    def finish(self, team: Team, record: Record) -> None:
+    def finish(self, team: Members, record: Record) -> None:
         """Show refitted members the samples that were hidden from the last stage."""
         none_hidden = np.zeros(len(team.data), dtype=bool)
         end = Span(Fraction(1), Fraction(1))
@@ -73,14 +73,14 @@ class Schedule:
             "train_time"
         ]
 
-    def teach(self, team: Team, weights: Array, hidden: Array, span: Span) -> Record:
+    def teach(self, team: Members, weights: Array, hidden: Array, span: Span) -> Record:
         """Train each member on its column of ``weights``."""
         start = time.perf_counter()
         lessons = []
         for member, column in enumerate(weights.T):
             rows = np.flatnonzero((column > 0) & ~hidden)
             seed = derive_seed(self.seed, member, *span.start.as_integer_ratio())
-            lessons.append(Lesson(rows, column[rows], seed) if len(rows) else None)
+            lessons.append(Subset(rows, column[rows], seed) if len(rows) else None)
         steps = team.train(lessons, span)
         return {
             "steps": steps,

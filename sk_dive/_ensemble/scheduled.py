@@ -35,8 +35,8 @@ from sk_dive._ensemble.settings import check_settings, recipes_of, warm_members
 from sk_dive._ensemble.validation import Watch, given_validation, set_watch
 from sk_dive._geometry.embedding import LearnedEmbedding
 from sk_dive._members.kinds import is_frozen, is_incremental
+from sk_dive._members.members import Members, Setup
 from sk_dive._members.spec import listed_estimators, templates
-from sk_dive._members.team import Setup, Team
 from sk_dive._members.trainer import Budget
 from sk_dive.aggregation import LocalLoss
 
@@ -230,12 +230,14 @@ class ScheduledEnsemble(BaseEnsemble):
         if not folds:
             return
 
-        def prepare(team: Team, hidden: Array) -> tuple[Array, Schedule]:
-            self._fit_embedding(data.subset(np.flatnonzero(~hidden)), team.members())
+        def prepare(team: Members, hidden: Array) -> tuple[Array, Schedule]:
+            self._fit_embedding(data.subset(np.flatnonzero(~hidden)), team.estimators())
             Z = self._embed(data.X)
             return Z, self._schedule_so_far(team, Z, progress)
 
-        new_team = partial(Team, members, data, derive_seed(self._seed, MEMBERS), setup)
+        new_team = partial(
+            Members, members, data, derive_seed(self._seed, MEMBERS), setup
+        )
         progress.aggregator, progress.schedule = rehearse(folds, new_team, prepare)
         progress.hidden, self.embedding_ = np.zeros_like(progress.hidden), None
 
@@ -255,7 +257,7 @@ class ScheduledEnsemble(BaseEnsemble):
         if not progress.stage:
             self._rehearse(members, data, setup, progress)
         seed = derive_seed(self._seed, MEMBERS)
-        with Team(members, data, seed, setup, progress.members) as team:
+        with Members(members, data, seed, setup, progress.members) as team:
             Z = self._embed_training_set(team, progress)
             if progress.team is not None:
                 team.resume(progress.team)
@@ -270,7 +272,7 @@ class ScheduledEnsemble(BaseEnsemble):
                     n_hidden = progress.hidden.sum()
                     progress.advance(team, schedule, Z)
                     if self._worth_embedding(n_hidden - progress.hidden.sum(), data):
-                        self._fit_embedding(data, team.members())
+                        self._fit_embedding(data, team.estimators())
                         progress.embedding, Z = self.embedding_, self._embed(data.X)
                         schedule = self._schedule_so_far(team, Z, progress)
                     if watch:
@@ -289,7 +291,7 @@ class ScheduledEnsemble(BaseEnsemble):
 
     def _assemble(
         self,
-        team: Team,
+        team: Members,
         schedule: Schedule,
         Z: Array,
         progress: Progress,
@@ -305,14 +307,14 @@ class ScheduledEnsemble(BaseEnsemble):
         self.assignment_ = schedule.assignment[position] & (position >= 0)[:, None]
         return self
 
-    def _embed_training_set(self, team: Team, progress: Progress) -> Array:
+    def _embed_training_set(self, team: Members, progress: Progress) -> Array:
         data, hidden = team.data, progress.hidden
         aggregator = self._new_aggregator(progress.aggregator)
         if progress.stage:
             self.embedding_ = progress.embedding
         elif self._draws_regions or aggregator.needs_embedding or hidden.any():
             shown = data.subset(np.flatnonzero(~hidden)) if hidden.any() else data
-            self._fit_embedding(shown, team.members())
+            self._fit_embedding(shown, team.estimators())
             progress.embedding = self.embedding_
         return self._embed(data.X)
 
@@ -321,12 +323,12 @@ class ScheduledEnsemble(BaseEnsemble):
         ours = isinstance(self.embedding_, LearnedEmbedding)
         return ours and n_revealed >= _WORTH_EMBEDDING * len(data)
 
-    def _schedule_so_far(self, team: Team, Z: Array, progress: Progress) -> Schedule:
+    def _schedule_so_far(self, team: Members, Z: Array, progress: Progress) -> Schedule:
         schedule = self._schedule(team, Z, derive_seed(self._seed, SCHEDULE))
         vars(schedule).update(progress.schedule)
         return schedule
 
-    def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
+    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
         raise NotImplementedError
 
     def _clock(self) -> Clock:

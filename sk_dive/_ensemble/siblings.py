@@ -17,7 +17,7 @@ from sk_dive._ensemble.schedule import Schedule
 from sk_dive._ensemble.scheduled import ScheduledEnsemble
 from sk_dive._ensemble.starts import bootstrap, regions
 from sk_dive._ensemble.tasks import EnsembleClassifier
-from sk_dive._members.team import Setup, Team
+from sk_dive._members.members import Members, Setup
 
 
 class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
@@ -153,7 +153,7 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
+    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
         shape = len(team.data), len(team)
         weights = np.broadcast_to(team.data.weight[:, None], shape)
         return Schedule(weights, self._clock(), seed)
@@ -164,7 +164,7 @@ class RegionEnsembleClassifier(RandInitEnsembleClassifier):
 
     _draws_regions = True
 
-    def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
+    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
         weights = regions(Z, len(team), 2, seed) * team.data.weight[:, None]
         return Schedule(weights, self._clock(), seed)
 
@@ -345,7 +345,7 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         rng = np.random.default_rng(derive_seed(self._seed, SCHEDULE, 1))
         return [np.sort(rng.choice(d, count, False)) for _ in range(self.n_estimators)]
 
-    def _schedule(self, team: Team, Z: Array, seed: int) -> Schedule:
+    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
         size = self.max_samples
         size = int(size) if isinstance(size, Integral) else float(size)
         counts = bootstrap(team.data.weight, len(team), size, seed)

@@ -12,9 +12,9 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.fitting import Recipe, refit
 from sk_dive._members.kinds import is_frozen, is_net, params_named
+from sk_dive._members.members import Members
 from sk_dive._members.sklearn_trainer import check_repeats
-from sk_dive._members.team import Team
-from sk_dive._members.trainer import Lesson, MemberError
+from sk_dive._members.trainer import MemberError, Subset
 
 
 def fit_alone(
@@ -29,11 +29,11 @@ def fit_alone(
     if is_frozen(model):
         return model
     rows = np.arange(len(data)) if rows is None else rows
-    lesson = Lesson(rows, data.weight[rows], recipe.seed)
+    subset = Subset(rows, data.weight[rows], recipe.seed)
     if is_net(model):
-        with numbered(recipe.index), Team([model], data, recipe.seed) as team:
-            team.train([lesson])
-            return team.export()[0]
+        with numbered(recipe.index), Members([model], data, recipe.seed) as members:
+            members.train([subset])
+            return members.export()[0]
     check_repeats(recipe, data)
     seeds = {
         name: derive_seed(recipe.seed, index)
@@ -41,7 +41,7 @@ def fit_alone(
         if own is None
     }
     seeded = clone(model).set_params(**seeds)
-    return refit(data, replace(recipe, template=seeded), lesson)[0]
+    return refit(data, replace(recipe, template=seeded), subset)[0]
 
 
 @contextmanager

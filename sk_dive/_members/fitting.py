@@ -16,7 +16,7 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import counts_rows, params_named, takes_weights
 from sk_dive._members.pool import answer
-from sk_dive._members.trainer import Lesson, blame
+from sk_dive._members.trainer import Subset, blame
 from sk_dive._members.widening import widening
 
 #: A member that counts rows gets its repeats back, up to about this many rows.
@@ -50,17 +50,17 @@ class PerSample:
     name: str
 
 
-def refit(data: TrainingSet, recipe: Recipe, lesson: Lesson) -> tuple[Estimator, Array]:
-    """Fit a fresh copy on the lesson, and give it with its loss on every sample.
+def refit(data: TrainingSet, recipe: Recipe, subset: Subset) -> tuple[Estimator, Array]:
+    """Fit a fresh copy on the subset, and give it with its loss on every sample.
 
     A model that fails on the subset, or on samples unlike it, gets more samples until
     it works. Only a failure on the whole training set is the member's own.
     """
     data = data.with_columns(recipe.columns)
     with blame(recipe.index, recipe.template):
-        for rows in widening(data, lesson.rows, recipe.seed):
+        for rows in widening(data, subset.rows, recipe.seed):
             weight = data.weight.copy()
-            weight[lesson.rows] = lesson.weight
+            weight[subset.rows] = subset.weight
             try:
                 member = _fit(recipe, data.subset(rows), weight[rows])
                 return member, losses_of(member, data)
@@ -71,11 +71,11 @@ def refit(data: TrainingSet, recipe: Recipe, lesson: Lesson) -> tuple[Estimator,
 
 
 def continue_fit(
-    data: TrainingSet, recipe: Recipe, member: Estimator, lesson: Lesson, steps: int
+    data: TrainingSet, recipe: Recipe, member: Estimator, subset: Subset, steps: int
 ) -> Estimator:
     """Take ``steps`` mini-batch steps with ``partial_fit``."""
     data = data.with_columns(recipe.columns)
-    batches = lesson.batches(steps, _batch_size(member, len(data)))
+    batches = subset.batches(steps, _batch_size(member, len(data)))
     with blame(recipe.index, member):
         for part in chunks(steps, batches.shape[1] * 256):
             own = data.subset(batches[part].ravel())

@@ -20,7 +20,7 @@ from sk_dive._members.fitting import (
 )
 from sk_dive._members.kinds import is_frozen, is_incremental, takes_weights
 from sk_dive._members.pool import answer
-from sk_dive._members.trainer import Budget, Lesson, Span, Trainer, blame
+from sk_dive._members.trainer import Budget, Span, Subset, Trainer, blame
 from sk_dive._members.workers import Workers
 
 #: Below this many samples and seconds a member, workers cost more than they save.
@@ -55,7 +55,7 @@ class SklearnTrainer(Trainer):
             else None
             for recipe in recipes
         ]
-        self.last_lessons: list[Lesson | None] = [None] * len(recipes)
+        self.last_subsets: list[Subset | None] = [None] * len(recipes)
         self._worth_it: bool | None = True if len(data) > _SMALL_DATA else None
         #: Each member's losses on the training set, where training measured them.
         self.known_losses: dict[int, Array] = {}
@@ -63,18 +63,18 @@ class SklearnTrainer(Trainer):
             if total is None and not is_frozen(recipe.template):
                 check_repeats(recipe, data)
 
-    def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:
+    def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
         tasks: dict[int, tuple[Any, ...]] = {}
         most = 0
-        for slot, lesson in enumerate(lessons):
+        for slot, subset in enumerate(subsets):
             recipe, total = self._recipes[slot], self._totals[slot]
-            if lesson is None or is_frozen(recipe.template):
+            if subset is None or is_frozen(recipe.template):
                 continue
             if total is None:
-                if not _same(lesson, self.last_lessons[slot]):
-                    tasks[slot] = recipe, None, lesson, 0
+                if not _same(subset, self.last_subsets[slot]):
+                    tasks[slot] = recipe, None, subset, 0
             elif steps := len(span.steps(total)):
-                tasks[slot] = recipe, self._members[slot], lesson, steps
+                tasks[slot] = recipe, self._members[slot], subset, steps
                 most = max(most, steps)
         if self._workers.side_by_side:
             # The largest first, so that no worker is left alone with one at the end.
@@ -82,7 +82,7 @@ class SklearnTrainer(Trainer):
         results = self._run(list(tasks.values()))
         for slot, (member, losses) in zip(tasks, results, strict=True):
             self._members[slot] = member
-            self.last_lessons[slot] = lessons[slot]
+            self.last_subsets[slot] = subsets[slot]
             self.known_losses[self.indices[slot]] = losses
         return most
 
@@ -119,12 +119,12 @@ def _train(
     data: TrainingSet,
     recipe: Recipe,
     member: Estimator | None,
-    lesson: Lesson,
+    subset: Subset,
     steps: int,
 ) -> tuple[Estimator, Array]:
     if member is None:
-        return refit(data, recipe, lesson)
-    member = continue_fit(data, recipe, member, lesson, steps)
+        return refit(data, recipe, subset)
+    member = continue_fit(data, recipe, member, subset, steps)
     with blame(recipe.index, member):
         return member, losses_of(member, data.with_columns(recipe.columns))
 
@@ -135,11 +135,11 @@ def _answer(data: TrainingSet, recipe: Recipe, member: Estimator, rows: Array) -
         return answer(member, X, data.task)
 
 
-def _same(lesson: Lesson, last: Lesson | None) -> bool:
+def _same(subset: Subset, last: Subset | None) -> bool:
     return (
         last is not None
-        and np.array_equal(lesson.rows, last.rows)
-        and np.array_equal(lesson.weight, last.weight)
+        and np.array_equal(subset.rows, last.rows)
+        and np.array_equal(subset.weight, last.weight)
     )
 
 

@@ -13,12 +13,12 @@ from sk_dive._data.types import Array, Estimator
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Subset:
     """What one member trains on next.
 
     ``rows`` are distinct, sorted indices into the training set, at least one.
     ``weight`` holds their positive weights, the training set's own included.
-    ``seed`` fixes the batches and any other randomness of this lesson.
+    ``seed`` fixes the batches and any other randomness of this subset.
     """
 
     rows: Array
@@ -75,10 +75,10 @@ class Trainer(ABC):
     engine: str
 
     @abstractmethod
-    def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:
-        """Give each member its lesson, and return the most steps that one took.
+    def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
+        """Give each member its subset, and return the most steps that one took.
 
-        A member whose lesson is None sits out, and nothing about it changes.
+        A member whose subset is None sits out, and nothing about it changes.
         """
 
     @abstractmethod

@@ -129,16 +129,16 @@ class DistilledClassifier(ClassicClassifier):
                 teacher = train([teacher], data, data.weight, self._seed)[0]
             proba = member_outputs([teacher], X, data.task)[:, 0]
         rows, labels, share = _targets(proba, soft=can_weigh(student))
-        lesson = TrainingSet(
+        subset = TrainingSet(
             take_rows(X, rows), labels, weight[rows] * share, data.task
         )
         if self.student is None:
-            # The lesson repeats a sample for each class that the teacher finds likely.
+            # The subset repeats a sample for each class that the teacher finds likely.
             epochs = max(1, round(_EPOCHS * len(proba) / len(rows)))
             student.set_params(max_epochs=epochs)
         with during("the student"):
             seed = derive_seed(self._seed, 0, 1)
-            self.student_ = train([student], lesson, lesson.weight, seed)[0]
+            self.student_ = train([student], subset, subset.weight, seed)[0]
 
     def _models(self) -> tuple[Estimator, Estimator]:
         teacher, student = self.teacher, self.student

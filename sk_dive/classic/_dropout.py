@@ -7,8 +7,8 @@ import numpy as np
 from sk_dive._data.params import check_number, derive_seed
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.kinds import is_net
-from sk_dive._members.team import Team
-from sk_dive._members.trainer import Lesson
+from sk_dive._members.members import Members
+from sk_dive._members.trainer import Subset
 from sk_dive.classic._base import ClassicClassifier, in_chunks, one_template
 
 
@@ -69,15 +69,15 @@ class DropoutEnsembleClassifier(ClassicClassifier):
         check_number("n_estimators", self.n_estimators, 1, integer=True)
         net = self._net()
         data = self._prepare([net], X, y, sample_weight)
-        with Team([net], data, self._seed) as team:
-            if not dropout_layers(team.members()[0].module_):
+        with Members([net], data, self._seed) as members:
+            if not dropout_layers(members.estimators()[0].module_):
                 raise ValueError(
                     f"The module of {type(net).__name__} has no torch.nn.Dropout layer "
                     "with 0 < p < 1, so it cannot be thinned; add one, or give the "
                     "default net module__dropout=0.1."
                 )
-            team.train([Lesson(np.arange(len(data)), data.weight, self._seed)])
-            [self.estimator_] = team.export()
+            members.train([Subset(np.arange(len(data)), data.weight, self._seed)])
+            [self.estimator_] = members.export()
         self._mask_seeds = [
             derive_seed(self._seed, 1, index) for index in range(self.n_estimators)
         ]

@@ -9,8 +9,8 @@ from sk_dive._data.params import check_number, derive_seed
 from sk_dive._data.types import Array, Samples, Seed
 from sk_dive._geometry.encoding import MAX_WIDTH, Encoder
 from sk_dive._members.kinds import is_net
+from sk_dive._members.members import Members
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.team import Team
 from sk_dive.classic._base import ClassicClassifier, in_chunks
 
 
@@ -91,8 +91,8 @@ class MixtureOfExpertsClassifier(ClassicClassifier):
             )
         members = self._trainable(self.n_estimators)
         data = self._prepare(members, X, y, sample_weight)
-        with Team(members, data, self._seed) as team:
-            self.estimators_ = team.members()
+        with Members(members, data, self._seed) as started:
+            self.estimators_ = started.estimators()
         self._top_k = min(self.top_k, len(members))
         self._encoder = Encoder().fit(data.X, data.weight, self._seed)
         self._gate, self.n_steps_ = train_mixture(

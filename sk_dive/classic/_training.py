@@ -12,8 +12,8 @@ from sk_dive._data.splits import set_aside
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_incremental, takes_weights
-from sk_dive._members.team import Setup, Team
-from sk_dive._members.trainer import Lesson, MemberError, Span
+from sk_dive._members.members import Members, Setup
+from sk_dive._members.trainer import MemberError, Span, Subset
 
 _WHOLE_FIT = Span()
 
@@ -34,17 +34,17 @@ def train(
     """
     m = len(templates)
     weights = weights.reshape(len(data), m)
-    lessons = []
+    subsets = []
     for index, weight in enumerate(weights.T):
         rows = np.flatnonzero(weight)
         own_seed = derive_seed(seed, m + index)
-        lessons.append(Lesson(rows, weight[rows], own_seed) if len(rows) else None)
-    # The team judges from the set's weights whether a member can honour them.
+        subsets.append(Subset(rows, weight[rows], own_seed) if len(rows) else None)
+    # The set's weights tell whether a member can honour them.
     data = replace(data, weight=np.where(weights.any(axis=1), weights.max(axis=1), 1))
     setup = Setup(features=None if columns is None else [columns] * m)
-    with Team(templates, data, seed, setup, [start] * m) as team:
-        team.train(lessons, span)
-        return team.export()
+    with Members(templates, data, seed, setup, [start] * m) as members:
+        members.train(subsets, span)
+        return members.export()
 
 
 def can_weigh(member: Estimator) -> bool:

@@ -13,7 +13,7 @@ from sklearn.ensemble import (
 )
 
 from sk_dive import BaggingEnsembleClassifier, DiverseEnsembleClassifier
-from tests.members.test_subsets import NAMES, SUBSETS, taught
+from tests.members.test_subsets import NAMES, SUBSETS, fitted_on
 from tests.members.zoo import small
 
 
@@ -50,14 +50,14 @@ def test_they_classify_as_members_with_string_labels(iris, name, kind):
 @pytest.mark.parametrize("subset", SUBSETS)
 @pytest.mark.parametrize("make", [xgboost, lightgbm])
 def test_boosters_take_any_subset(table, make, subset):
-    _, proba, _ = taught(make(), *table, SUBSETS[subset])
+    _, proba, _ = fitted_on(make(), *table, SUBSETS[subset])
     assert_allclose(proba.sum(axis=1), np.ones(240))
 
 
 @pytest.mark.parametrize("labels", [np.arange(3), np.arange(1, 4), NAMES])
 def test_xgboost_remains_a_specialist_when_its_labels_have_a_gap(table, labels):
     X, y = table[0].round(1), table[1]
-    _, proba, _ = taught(xgboost(), X, labels[y], SUBSETS["a class missing"])
+    _, proba, _ = fitted_on(xgboost(), X, labels[y], SUBSETS["a class missing"])
     assert (proba.argmax(axis=1) == y)[y != 1].mean() > 0.9
     assert (proba.argmax(axis=1) == 1).sum() <= 1
 

@@ -28,23 +28,23 @@ from sklearn.tree import DecisionTreeClassifier
 
 from sk_dive import RandInitEnsembleClassifier
 from sk_dive._data.training_set import training_set
+from sk_dive._members.members import Members
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.team import Team
-from sk_dive._members.trainer import Lesson
+from sk_dive._members.trainer import Subset
 from tests.members.zoo import Unweighted, sgd, small
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 NAMES = np.array(["cat", "dog", "eel"])
 
 
-def taught(member, X, y, pick):
+def fitted_on(member, X, y, pick):
     """Train one member on the samples that ``pick(data)`` marks."""
     data = training_set(object(), X, y, None, labels=True)
     rows = np.flatnonzero(pick(data))
-    with Team([member], data, 0) as team:
-        team.train([Lesson(rows, data.weight[rows], 0)])
-        proba = member_outputs(team.export(), X, data.task)[:, 0]
-        return team.export()[0], proba, team.losses()
+    with Members([member], data, 0) as members:
+        members.train([Subset(rows, data.weight[rows], 0)])
+        proba = member_outputs(members.export(), X, data.task)[:, 0]
+        return members.export()[0], proba, members.losses()
 
 
 def one_of_each(data, classes=(0, 2)):
@@ -89,7 +89,7 @@ def test_any_subset_gives_probabilities_and_bounded_losses(table, member, subset
     stops_early = isinstance(member, MLPClassifier) and member.early_stopping
     older = sklearn.__version__.startswith(("1.6.", "1.7.", "1.8."))
     labels = y if stops_early and older else NAMES[y]
-    _, proba, losses = taught(member, X, labels, SUBSETS[subset])
+    _, proba, losses = fitted_on(member, X, labels, SUBSETS[subset])
     assert proba.shape == (240, 3)
     assert_allclose(proba.sum(axis=1), 1)
     assert 0 <= losses.min() <= losses.max() < 7
@@ -98,34 +98,34 @@ def test_any_subset_gives_probabilities_and_bounded_losses(table, member, subset
 @pytest.mark.parametrize("member", [LogisticRegression(), SVC(), GaussianNB()], ids=str)
 def test_a_constant_stands_in_for_a_member_with_one_class(table, member):
     X, y = table
-    fitted, proba, _ = taught(member, X, NAMES[y], SUBSETS["one class"])
+    fitted, proba, _ = fitted_on(member, X, NAMES[y], SUBSETS["one class"])
     assert isinstance(fitted, DummyClassifier)
     assert (proba == [0, 1, 0]).all()
 
 
 def test_columns_are_aligned_by_class(table):
     X, y = table
-    _, proba, _ = taught(GaussianNB(), X, NAMES[y], SUBSETS["a class missing"])
+    _, proba, _ = fitted_on(GaussianNB(), X, NAMES[y], SUBSETS["a class missing"])
     alone = GaussianNB().fit(X[y != 1], y[y != 1]).predict_proba(X)
     assert_allclose(proba, np.insert(alone, 1, 0, axis=1))
 
 
 def test_a_binary_decision_function_becomes_two_columns(table):
     X, y = table
-    fitted, proba, _ = taught(LinearSVC(), X, y, SUBSETS["a class missing"])
+    fitted, proba, _ = fitted_on(LinearSVC(), X, y, SUBSETS["a class missing"])
     assert_allclose(proba[:, 2], expit(fitted.decision_function(X)))
 
 
 def test_a_member_without_samples_sits_out_unchanged(table):
     data = training_set(object(), *table, None, labels=True)
-    lesson = Lesson(np.arange(50), np.ones(50), 0)
-    with Team([sgd(), sgd(), GaussianNB()], data, 0) as team:
-        team.train([lesson, lesson, None])
-        before = [member.coef_.copy() for member in team.members()[:2]]
-        team.train([lesson, None, None])
-        assert (team.members()[0].coef_ != before[0]).any()
-        assert_array_equal(team.members()[1].coef_, before[1])
-        assert team.trained.tolist() == [True, True, False]
+    subset = Subset(np.arange(50), np.ones(50), 0)
+    with Members([sgd(), sgd(), GaussianNB()], data, 0) as members:
+        members.train([subset, subset, None])
+        before = [member.coef_.copy() for member in members.estimators()[:2]]
+        members.train([subset, None, None])
+        assert (members.estimators()[0].coef_ != before[0]).any()
+        assert_array_equal(members.estimators()[1].coef_, before[1])
+        assert members.trained.tolist() == [True, True, False]
 
 
 def test_a_member_that_never_trained_is_never_asked(table):
@@ -147,9 +147,9 @@ def test_naive_bayes_counts_each_sample_once(table):
 def test_class_weight_is_honoured_with_and_without_its_class(table, wrap):
     X, y = table
     member = wrap(LogisticRegression(class_weight={"dog": 5, "cat": 2}, tol=1e-8))
-    _, proba, _ = taught(member, X, NAMES[y], lambda data: data.y >= 0)
+    _, proba, _ = fitted_on(member, X, NAMES[y], lambda data: data.y >= 0)
     assert_allclose(proba, clone(member).fit(X, NAMES[y]).predict_proba(X), atol=1e-4)
-    _, proba, _ = taught(member, X, NAMES[y], SUBSETS["a class missing"])
+    _, proba, _ = fitted_on(member, X, NAMES[y], SUBSETS["a class missing"])
     alone = LogisticRegression(class_weight={0: 2}, tol=1e-8).fit(X[y != 1], y[y != 1])
     assert_allclose(proba[:, [0, 2]], alone.predict_proba(X), atol=1e-4)
 
@@ -157,14 +157,16 @@ def test_class_weight_is_honoured_with_and_without_its_class(table, wrap):
 def test_class_weight_is_honoured_by_an_incremental_member(table):
     X, y = table
     dogs = [
-        (taught(member, X, NAMES[y], lambda data: data.y >= 0)[1].argmax(1) == 1).mean()
+        (
+            fitted_on(member, X, NAMES[y], lambda data: data.y >= 0)[1].argmax(1) == 1
+        ).mean()
         for member in (sgd(alpha=0.1), sgd(alpha=0.1, class_weight={"dog": 20}))
     ]
     assert dogs[1] > dogs[0] + 0.3
 
 
 def test_a_member_that_needs_more_samples_gets_only_a_few_more(table):
-    fitted, _, _ = taught(KNeighborsClassifier(), *table, one_of_each)
+    fitted, _, _ = fitted_on(KNeighborsClassifier(), *table, one_of_each)
     assert 5 <= fitted.n_samples_fit_ <= 15
 
 
@@ -177,13 +179,13 @@ def test_an_encoder_is_shown_the_categories_that_its_subset_lacks(table):
         (OneHotEncoder(), ["town"]), remainder="passthrough"
     )
     member = make_pipeline(encode, KNeighborsClassifier(1))
-    fitted, _, _ = taught(member, frame, y, lambda data: data.X["town"] == "t0")
+    fitted, _, _ = fitted_on(member, frame, y, lambda data: data.X["town"] == "t0")
     assert 8 + 29 <= fitted[-1].n_samples_fit_ <= 8 + 29 + 15
 
 
 def test_integer_categories_that_a_subset_lacks_do_not_crash(table):
     X, y = np.abs(table[0] * 2).astype(int), table[1]
-    _, proba, _ = taught(CategoricalNB(), X, y, one_of_each)
+    _, proba, _ = fitted_on(CategoricalNB(), X, y, one_of_each)
     assert_allclose(proba.sum(axis=1), 1)
 
 
@@ -237,6 +239,6 @@ def test_each_random_member_has_its_own_seed_at_any_depth(table):
 
 
 def test_batches_hold_each_sample_as_often_as_its_weight_asks():
-    lesson = Lesson(np.array([2, 5, 9]), np.array([1.0, 0.5, 2.5]), 0)
-    drawn = np.unique(lesson.batches(10, 8), return_counts=True)
+    subset = Subset(np.array([2, 5, 9]), np.array([1.0, 0.5, 2.5]), 0)
+    drawn = np.unique(subset.batches(10, 8), return_counts=True)
     assert_array_equal(drawn, [[2, 5, 9], [20, 10, 50]])

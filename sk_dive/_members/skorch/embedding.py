@@ -17,7 +17,7 @@ from sk_dive._members.skorch.inputs import blocks, row_size, to_inputs
 from sk_dive._members.skorch.schedule import make_plan
 from sk_dive._members.skorch.start import start_nets
 from sk_dive._members.skorch.state import seeded
-from sk_dive._members.trainer import Budget, Lesson, Span
+from sk_dive._members.trainer import Budget, Span, Subset
 from sk_dive._members.workers import Workers
 
 _N_SAMPLES = 512
@@ -38,7 +38,7 @@ class LastLayerEmbedding:
         size = make_plan(net, len(data), Budget()).batch_size
         budget = Budget(steps_per_cycle=math.ceil(len(rows) / size))
         [trainer] = net_trainers([net], [0], data, budget, Workers(data), "separate")
-        trainer.train([Lesson(rows, data.weight[rows], derive_seed(seed, 1))], Span())
+        trainer.train([Subset(rows, data.weight[rows], derive_seed(seed, 1))], Span())
         net.trim_for_prediction()
         # The copy is all that is needed, and unlike the original it loads anywhere.
         self.net = net

@@ -19,7 +19,7 @@ from sk_dive._members.skorch.schedule import (
 )
 from sk_dive._members.skorch.state import seeded, without_denormals
 from sk_dive._members.skorch.traits import own_callbacks, own_loading, own_method
-from sk_dive._members.trainer import Budget, Lesson, blame
+from sk_dive._members.trainer import Budget, Subset, blame
 
 _GATE_WIDTH, _GATE_LR = 64, 0.003
 _BYPASSED = ["train_step", "train_step_single", "get_loss", "run_single_epoch"]
@@ -40,7 +40,7 @@ def train_mixture(
     first = nets[0]
     _check_expert(first)
     plan = make_plan(first, len(data), Budget())
-    batches = Lesson(np.arange(len(data)), data.weight, seed).batches(
+    batches = Subset(np.arange(len(data)), data.weight, seed).batches(
         plan.total, plan.batch_size
     )
     device = next(first.module_.parameters()).device

@@ -1,4 +1,4 @@
-"""Several nets' weights and optimiser states, stacked for the length of a lesson."""
+"""Several nets' weights and optimiser states, stacked for the length of a cycle."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -38,7 +38,7 @@ class StackedState:
     """Copies of the nets' tensors, with the member as their first dimension.
 
     The nets themselves stay the only lasting state: ``write_back`` updates them,
-    and a member that sits a lesson out is simply not copied in.
+    and a member that sits a subset out is simply not copied in.
     """
 
     def __init__(self, nets: Sequence[Estimator], modules: Sequence[nn.Module]) -> None:

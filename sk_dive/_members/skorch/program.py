@@ -38,7 +38,7 @@ def core(net: Estimator) -> nn.Module:
 
 
 def find_program(net: Estimator, X: Tensor, y: Tensor) -> Callable[[], Program]:
-    """Give a maker of programs for nets like this one; a program serves one lesson.
+    """Give a maker of programs for nets like this one; a program serves one cycle.
 
     The net is tried on the batch X, y, in a way that leaves its tensors unchanged.
     """

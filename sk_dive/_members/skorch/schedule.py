@@ -71,7 +71,7 @@ def schedule_key(net: Estimator) -> Hashable:
 
 def first_settings(net: Estimator) -> Settings:
     """Give the optimiser's settings as they were before any schedule ran."""
-    return _settings(_rehearsal(net))
+    return _settings(_new_optimizer(net))
 
 
 def timetable(net: Estimator, plan: Plan) -> Sequence[Settings] | None:
@@ -83,7 +83,7 @@ def timetable(net: Estimator, plan: Plan) -> Sequence[Settings] | None:
         rates = [group["lr"] for group in first_settings(net)]
         shares = (_rate(step, plan.total) for step in range(plan.total))
         return [[{"lr": rate * share} for rate in rates] for share in shares]
-    optimizer = _rehearsal(net)
+    optimizer = _new_optimizer(net)
     schedulers = [c.policy_(optimizer, **c.kwargs) for c in callbacks]
     # Schedulers warn unless a step came first. Without gradients it moves nothing.
     optimizer.zero_grad()
@@ -112,7 +112,7 @@ def apply_settings(optimizer: torch.optim.Optimizer, settings: Settings) -> None
         group.update(values)
 
 
-def _rehearsal(net: Estimator) -> torch.optim.Optimizer:
+def _new_optimizer(net: Estimator) -> torch.optim.Optimizer:
     """Build the net's optimiser anew, for a schedule to act on."""
     twin = object.__new__(type(net))
     vars(twin).update(vars(net))

@@ -26,7 +26,7 @@ from sk_dive._members.skorch.schedule import (
 )
 from sk_dive._members.skorch.state import seeded, without_denormals
 from sk_dive._members.skorch.traits import own_callbacks, own_loading
-from sk_dive._members.trainer import Lesson, Span, Trainer, blame
+from sk_dive._members.trainer import Span, Subset, Trainer, blame
 from sk_dive._members.workers import Workers
 
 #: Workers take seconds to import torch, so shorter fits stay in this process.
@@ -56,18 +56,18 @@ class SeparateTrainer(Trainer):
         seconds = sum(map(_rough_seconds, nets, plans))
         self.worth_it = on_cpu and seconds >= MIN_SECONDS_FOR_WORKERS
 
-    def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:
+    def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
         busy, tasks, most = [], [], 0
-        for net, index, plan, table, lesson in zip(
-            self.nets, self.indices, self.plans, self.tables, lessons, strict=True
+        for net, index, plan, table, subset in zip(
+            self.nets, self.indices, self.plans, self.tables, subsets, strict=True
         ):
             steps = span.steps(plan.total)
             if span.start == 0:
                 net.open_epoch_ = None
-            if lesson is not None and steps:
+            if subset is not None and steps:
                 settings = table and table[steps.start : steps.stop]
                 busy.append(net)
-                tasks.append((_Parcel.of(net), index, lesson, plan, steps, settings))
+                tasks.append((_Parcel.of(net), index, subset, plan, steps, settings))
                 most = max(most, len(steps))
         parcels = self.workers.map(
             _train, tasks, processes_only=True, worth_it=self.worth_it
@@ -123,14 +123,14 @@ def _train(
     data: TrainingSet,
     parcel: _Parcel,
     index: int,
-    lesson: Lesson,
+    subset: Subset,
     plan: Plan,
     steps: range,
     settings: Sequence[Settings] | None,
 ) -> _Parcel:
     """Take some steps, with the events that skorch's own loop would send."""
     net = parcel.open()
-    batches = _batches(net, data, lesson.batches(len(steps), plan.batch_size))
+    batches = _batches(net, data, subset.batches(len(steps), plan.batch_size))
 
     def feed(part: list[int]) -> Iterator[Any]:
         for step in part:
@@ -143,8 +143,8 @@ def _train(
         step = net.train_step(batch)
         return each(lambda x: x.detach() if isinstance(x, Tensor) else x, step)
 
-    with seeded(lesson.seed, net.device), blame(index, net), _callbacks_of(net):
-        own = _own_rows(net, data, lesson)
+    with seeded(subset.seed, net.device), blame(index, net), _callbacks_of(net):
+        own = _own_rows(net, data, subset)
         if getattr(net, "open_epoch_", None) is None:
             if any(isinstance(c, LRScheduler) for c in own_callbacks(net)):
                 apply_settings(net.optimizer_, first_settings(net))
@@ -197,15 +197,15 @@ def _callbacks_of(net: Estimator) -> Iterator[None]:
         net.callbacks_ = everyone
 
 
-def _own_rows(net: Estimator, data: TrainingSet, lesson: Lesson) -> dict[str, Any]:
+def _own_rows(net: Estimator, data: TrainingSet, subset: Subset) -> dict[str, Any]:
     """Give the member's samples as callbacks expect them, if any will look."""
     if not own_callbacks(net):
         return {}
     if isinstance(data.X, SliceDataset):
-        X = take_rows(data.X, lesson.rows)
+        X = take_rows(data.X, subset.rows)
     else:
-        X = each(Tensor.numpy, to_inputs(net, data.X, lesson.rows))
-    y = to_targets(net, data.y[lesson.rows]).numpy()
+        X = each(Tensor.numpy, to_inputs(net, data.X, subset.rows))
+    y = to_targets(net, data.y[subset.rows]).numpy()
     return {"X": X, "y": y, "dataset": net.get_dataset(X, y)}
 
 

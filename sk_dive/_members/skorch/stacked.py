@@ -21,7 +21,7 @@ from sk_dive._members.skorch.outputs import (
 from sk_dive._members.skorch.program import core, find_program
 from sk_dive._members.skorch.schedule import Plan, timetable
 from sk_dive._members.skorch.state import seeded, without_denormals
-from sk_dive._members.trainer import Lesson, Span, Trainer, blame
+from sk_dive._members.trainer import Span, Subset, Trainer, blame
 
 
 class StackedTrainer(Trainer):
@@ -40,9 +40,9 @@ class StackedTrainer(Trainer):
         with blame(indices[0], nets[0]):
             self.table = timetable(nets[0], plan)
 
-    def train(self, lessons: Sequence[Lesson | None], span: Span) -> int:
+    def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
         steps = span.steps(self.plan.total)
-        given = {i: lesson for i, lesson in enumerate(lessons) if lesson is not None}
+        given = {i: subset for i, subset in enumerate(subsets) if subset is not None}
         if not steps or not given:
             return 0
         busy = sorted(given, key=lambda i: progress(self.nets[i]))
@@ -50,7 +50,7 @@ class StackedTrainer(Trainer):
         rows = np.stack(
             [given[i].batches(len(steps), self.plan.batch_size) for i in busy], axis=1
         )
-        seed = derive_seed(0, *(lesson.seed for lesson in given.values()))
+        seed = derive_seed(0, *(subset.seed for subset in given.values()))
         with (
             seeded(seed, self.feed.device),
             blame(self.indices[busy[0]], nets[0]),

@@ -12,7 +12,7 @@ from skorch.callbacks import LRScheduler
 from sk_dive._members.skorch import net_outputs, start_nets
 from sk_dive.nets import DefaultNetClassifier
 from tests.members.skorch import zoo
-from tests.members.skorch.zoo import DATA, fitted, make_net, start, teach, weights
+from tests.members.skorch.zoo import DATA, fitted, make_net, start, train, weights
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -51,7 +51,7 @@ def test_members_are_dealt_over_the_devices():
 def test_cuda_trains_like_the_cpu_and_keeps_its_generator(net, engine):
     before = torch.cuda.get_rng_state()
     nets = start(net, devices=["cuda"])
-    teach(zoo.trainer_of(nets, engine=engine), idle={(1, 1)})
+    train(zoo.trainer_of(nets, engine=engine), idle={(1, 1)})
     assert all(p.is_cuda for p in nets[0].module_.parameters())
     assert torch.equal(torch.cuda.get_rng_state(), before)
     on_cpu = fitted(net, engine=engine, idle={(1, 1)})
@@ -73,7 +73,7 @@ def test_auto_stacks_convolutions_on_cuda_with_the_data_resident():
 def test_nets_fitted_on_cuda_load_in_a_process_without_it():
     net = make_net(zoo.MLP(), device="cuda")
     nets = start_nets([net] * 2, [0, 1], [0, 1], DATA, reset_weights=True)
-    teach(zoo.trainer_of(nets))
+    train(zoo.trainer_of(nets))
     subprocess.run(
         [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer)"],
         input=pickle.dumps(nets),

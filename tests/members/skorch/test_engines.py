@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import OneCycleLR
 
 from sk_dive._members.skorch import feed, net_trainers
 from sk_dive._members.skorch.chain import find_chain
-from sk_dive._members.trainer import Budget, Lesson, MemberError, Span
+from sk_dive._members.trainer import Budget, MemberError, Span, Subset
 from sk_dive._members.workers import Workers
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
 from tests.members.skorch import zoo
@@ -26,7 +26,7 @@ from tests.members.skorch.zoo import (
     make_net,
     optimizer_state,
     start,
-    teach,
+    train,
     trainer_of,
     weights,
 )
@@ -119,11 +119,11 @@ def test_both_engines_give_the_same_weights_from_the_same_batches(case):
 def test_a_member_learns_what_skorch_would_from_the_same_batches(engine):
     net = adam(callbacks=[LRScheduler("StepLR", step_size=1, gamma=0.5)], max_epochs=2)
     [member], [twin] = start(net, m=1), start(net, m=1)
-    lesson = Lesson(np.arange(48), np.ones(48), seed=0)
-    trainer_of([member], engine=engine).train([lesson], Span())
+    subset = Subset(np.arange(48), np.ones(48), seed=0)
+    trainer_of([member], engine=engine).train([subset], Span())
 
     twin.callbacks_ = []
-    for rate, rows in zip([0.01, 0.005], lesson.batches(6, 16).reshape(2, -1)):  # noqa: B905
+    for rate, rows in zip([0.01, 0.005], subset.batches(6, 16).reshape(2, -1)):  # noqa: B905
         twin.set_params(lr=rate)
         twin.partial_fit(X[rows].astype(np.float32), y[rows], epochs=1)
     assert_allclose(weights(member), weights(twin), atol=1e-6)
@@ -133,9 +133,9 @@ def test_a_member_learns_what_skorch_would_from_the_same_batches(engine):
 def test_an_idle_members_weights_and_optimizer_do_not_move(engine):
     nets = start(adam(module__middle=zoo.batch_norm, optimizer__weight_decay=0.1))
     trainer = trainer_of(nets, engine=engine)
-    teach(trainer, [0])
+    train(trainer, [0])
     before = [(weights(net), optimizer_state(net)) for net in nets]
-    teach(trainer, [1], idle={(1, 1)})
+    train(trainer, [1], idle={(1, 1)})
     assert_array_equal(weights(nets[1]), before[1][0])
     assert_array_equal(optimizer_state(nets[1]), before[1][1])
     assert not np.array_equal(weights(nets[0]), before[0][0])
@@ -158,7 +158,7 @@ def test_training_resumed_from_a_pickle_equals_unbroken_training(net, engine):
     unbroken = fitted(net, engine=engine, idle={(0, 2)})
     halfway = fitted(net, engine=engine, idle={(0, 2)}, cycles=[0])
     resumed = trainer_of(pickle.loads(pickle.dumps(halfway)), engine=engine)
-    teach(resumed, [1, 2])
+    train(resumed, [1, 2])
     for ours, theirs in zip(resumed.export(), unbroken, strict=True):
         assert_array_equal(weights(ours), weights(theirs))
         assert_array_equal(optimizer_state(ours), optimizer_state(theirs))
@@ -170,7 +170,7 @@ def test_stacked_members_draw_their_own_dropout(module):
     nets = start(make_net(module(dropout=0.5)), m=2, reset_weights=False)
     trainer = trainer_of(nets, engine="stacked")
     trainer.outputs(np.arange(3))  # Leaves the modules in evaluation mode.
-    trainer.train([Lesson(np.arange(48), np.ones(48), 0)] * 2, Span())
+    trainer.train([Subset(np.arange(48), np.ones(48), 0)] * 2, Span())
     assert np.abs(weights(nets[0]) - weights(nets[1])).max() > 1e-3
 
 
@@ -179,7 +179,7 @@ def test_streamed_data_trains_like_resident_data(case, monkeypatch):
     resident = fitted(*CASES[case])
     monkeypatch.setattr(feed, "MAX_RESIDENT_BYTES", 0)
     streamed = trainer_of(start(*CASES[case]))
-    teach(streamed)
+    train(streamed)
     assert streamed.feed.resident is None
     assert_array_equal(weights(streamed.export()[2]), weights(resident[2]))
 
@@ -256,7 +256,7 @@ class Hooked(MLP):
 )
 def test_what_a_stack_would_change_is_trained_separately_or_refused(net, data, reason):
     trainer = trainer_of(start(net, data), data)
-    assert (trainer.engine, teach(trainer)) == ("separate", 12)
+    assert (trainer.engine, train(trainer)) == ("separate", 12)
     with pytest.raises(ValueError, match=f"member 0 .*{reason}.*engine='auto'"):
         trainer_of(start(net, data), data, "stacked")
 

@@ -23,7 +23,7 @@ from tests.members.skorch.zoo import (
     fitted,
     make_net,
     start,
-    teach,
+    train,
     trainer_of,
     weights,
 )
@@ -59,8 +59,8 @@ def spy_of(net):
 
 
 def test_max_epochs_is_as_many_steps_as_the_net_would_take_alone():
-    assert teach(trainer_of(start(make_net())), range(5), 5, rows=[0, 1]) == 4 * 48 / 16
-    assert teach(trainer_of(start(make_net()), budget=Budget(3, 7))) == 21
+    assert train(trainer_of(start(make_net())), range(5), 5, rows=[0, 1]) == 4 * 48 / 16
+    assert train(trainer_of(start(make_net()), budget=Budget(3, 7))) == 21
 
 
 def test_callbacks_see_one_fit_however_it_is_cut_up():
@@ -95,9 +95,9 @@ def test_members_train_on_all_their_rows_shuffled():
 )
 def test_a_schedule_runs_once_over_each_fit(schedule, rates):
     trainer = trainer_of(start(make_net(callbacks=[schedule, Spy()]), m=1))
-    teach(trainer, range(5), 5)
+    train(trainer, range(5), 5)
     again = trainer_of(copy.deepcopy(trainer.export()))
-    teach(again, range(2), 2)
+    train(again, range(2), 2)
     seen = spy_of(again.export()[0]).rates_
     assert_allclose(seen, 0.05 * np.tile(np.repeat(rates, 3), 2))
 
@@ -105,7 +105,7 @@ def test_a_schedule_runs_once_over_each_fit(schedule, rates):
 def test_one_cycle_is_stretched_over_the_fit_and_never_passes_its_end():
     schedule = LRScheduler(OneCycleLR, step_every="batch", max_lr=0.1, total_steps=10)
     nets = start(make_net(callbacks=[schedule, Spy()]), m=1)
-    teach(trainer_of(nets, budget=Budget(3, 10)))
+    train(trainer_of(nets, budget=Budget(3, 10)))
     assert_allclose(spy_of(nets[0]).rates_, np.repeat(schedule.simulate(10, 0.05), 3))
 
 
@@ -183,7 +183,7 @@ def test_workers_give_the_same_nets_as_one_process(backend, monkeypatch):
     net = make_net(Local, module__dropout=0.3, optimizer=torch.optim.Adam)
     with joblib.parallel_config(backend), Workers(DATA, 2) as workers:
         trainer = trainer_of(start(net), engine="separate", workers=workers)
-        teach(trainer)
+        train(trainer)
     serial = fitted(net, engine="separate")
     for ours, theirs in zip(trainer.export(), serial, strict=True):
         assert_array_equal(weights(ours), weights(theirs))
@@ -257,7 +257,7 @@ def test_reset_weights_redraws_all_but_frozen_layers_and_never_the_users(reset):
     original = module.out.weight.clone()
     nets = start(make_net(module), reset_weights=reset)
     assert torch.equal(*(net.module_.out.weight for net in nets[:2])) != reset
-    teach(trainer_of(nets))
+    train(trainer_of(nets))
     assert torch.equal(nets[0].module_.hidden.weight, module.hidden.weight)
     assert torch.equal(module.out.weight, original)
 

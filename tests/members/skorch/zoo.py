@@ -10,7 +10,7 @@ from torch import nn
 from sk_dive._data.task import Classification, Regression
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._members.skorch import check_net, net_trainers, start_nets
-from sk_dive._members.trainer import Budget, Lesson, Span
+from sk_dive._members.trainer import Budget, Span, Subset
 from sk_dive._members.workers import Workers
 
 
@@ -99,23 +99,23 @@ def trainer_of(nets, data=DATA, engine="auto", budget=None, workers=None):
     return trainer
 
 
-def teach(trainer, cycles=range(3), of=3, idle=(), rows=None):
+def train(trainer, cycles=range(3), of=3, idle=(), rows=None):
     """Run some cycles of a fit; ``idle`` holds the (cycle, member) that sit out."""
     rows = np.arange(len(trainer.data)) if rows is None else np.asarray(rows)
     steps = 0
     for cycle in cycles:
-        lessons = [
-            None if (cycle, i) in idle else Lesson(rows, rows * 0 + 1.0, 10 * cycle + i)
+        subsets = [
+            None if (cycle, i) in idle else Subset(rows, rows * 0 + 1.0, 10 * cycle + i)
             for i in trainer.indices
         ]
         span = Span(Fraction(cycle, of), Fraction(cycle + 1, of))
-        steps += trainer.train(lessons, span)
+        steps += trainer.train(subsets, span)
     return steps
 
 
 def fitted(net, data=DATA, engine="auto", m=3, **options):
     trainer = trainer_of(start(net, data, m), data, engine)
-    teach(trainer, **options)
+    train(trainer, **options)
     return trainer.export()
 
 

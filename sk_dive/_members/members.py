@@ -16,7 +16,7 @@ from sk_dive._members.fitting import Recipe, stand_in
 from sk_dive._members.kinds import is_frozen, is_incremental, is_net
 from sk_dive._members.sklearn_trainer import SklearnTrainer
 from sk_dive._members.spec import seeded
-from sk_dive._members.trainer import Budget, Lesson, Span, Trainer
+from sk_dive._members.trainer import Budget, Span, Subset, Trainer
 from sk_dive._members.workers import Workers
 
 _WHOLE_FIT = Span()
@@ -36,15 +36,15 @@ class Setup:
 
 
 @dataclass(frozen=True, eq=False)
-class TeamState:
-    """What a team knows beside its members, so that it can go on in another process."""
+class MembersState:
+    """What a fit knows of its members, so that it can go on in another process."""
 
     losses: Array
     stale: Array
-    lessons: list[Lesson | None]
+    subsets: list[Subset | None]
 
 
-class Team:
+class Members:
     """The members of one fit. Use it as a context, which owns the workers.
 
     Parameters
@@ -108,15 +108,15 @@ class Team:
     def __len__(self) -> int:
         return len(self._templates)
 
-    def train(self, lessons: Sequence[Lesson | None], span: Span = _WHOLE_FIT) -> int:
-        """Give each member its lesson, and return the most steps that one took."""
+    def train(self, subsets: Sequence[Subset | None], span: Span = _WHOLE_FIT) -> int:
+        """Give each member its subset, and return the most steps that one took."""
         most = 0
         for trainer in self._trainers:
-            own = [lessons[index] for index in trainer.indices]
+            own = [subsets[index] for index in trainer.indices]
             steps = trainer.train(own, span)
             most = max(most, steps)
             if trainer is not self._others and steps:
-                moved = [i for i in trainer.indices if lessons[i] is not None]
+                moved = [i for i in trainer.indices if subsets[i] is not None]
                 self.trained[moved] = self._stale[moved] = True
         while self._others.known_losses:
             index, self._losses[:, index] = self._others.known_losses.popitem()
@@ -155,7 +155,7 @@ class Team:
                 outputs[:, trainer.indices] = trainer.outputs(rows, asked)
         return outputs
 
-    def members(self) -> list[Estimator]:
+    def estimators(self) -> list[Estimator]:
         """Give the members as they are now, trained or not."""
         members = {
             index: member
@@ -168,17 +168,17 @@ class Team:
         """Give the fitted members, with a constant for any that never trained."""
         return [
             member if trained else stand_in(self.data, self.data.weight)
-            for member, trained in zip(self.members(), self.trained, strict=True)
+            for member, trained in zip(self.estimators(), self.trained, strict=True)
         ]
 
-    def state(self) -> TeamState:
-        """Give what :meth:`resume` needs. It changes as the team trains on."""
-        return TeamState(self._losses, self._stale, self._others.last_lessons)
+    def state(self) -> MembersState:
+        """Give what :meth:`resume` needs. It changes as the members train on."""
+        return MembersState(self._losses, self._stale, self._others.last_subsets)
 
-    def resume(self, state: TeamState) -> None:
-        """Take up the state of the team whose members this one was started from."""
+    def resume(self, state: MembersState) -> None:
+        """Take up the state that went with the fitted members given at the start."""
         self._losses, self._stale = state.losses, state.stale
-        self._others.last_lessons = state.lessons
+        self._others.last_subsets = state.subsets
 
     def _sklearn_trainer(self, indices: list[int]) -> SklearnTrainer:
         setup = self._setup
