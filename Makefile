@@ -1,13 +1,15 @@
 # Each target installs what it needs into $(VENV) first.
 PYTHON ?= python3
 VENV ?= .venv
-# The release that development uses. Users get any that setup.cfg allows.
+# Development uses the releases that the models in tests/saved were saved with.
+# Users get any that setup.cfg allows.
 TORCH ?= torch==2.13.0
-# `make test MARKS=` adds the slow tests, which would take CI past ten minutes.
+PINS := '$(TORCH)' 'scikit-learn==1.9.1' 'skorch==1.4.0'
+# `make test MARKS=` adds the slow tests, as .ci/run does.
 MARKS ?= not slow
 
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile '$(TORCH)' --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile $(PINS) --editable
 # The data is small, so more threads would only make the processes fight for cores.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 # Modules are compiled on first use and not at install, so the result must be kept.
@@ -37,14 +39,14 @@ dev: $(VENV)/has-dev
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-package: setup.cfg | $(BIN)/pip
+$(VENV)/has-package: setup.cfg Makefile | $(BIN)/pip
 	$(INSTALL) .
 	touch $@
 
-$(VENV)/has-test: setup.cfg | $(BIN)/pip
+$(VENV)/has-test: setup.cfg Makefile | $(BIN)/pip
 	$(INSTALL) '.[test]'
 	touch $@ $(VENV)/has-package
 
-$(VENV)/has-dev: setup.cfg | $(BIN)/pip
+$(VENV)/has-dev: setup.cfg Makefile | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@ $(VENV)/has-test $(VENV)/has-package
