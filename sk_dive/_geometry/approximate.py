@@ -14,7 +14,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from sk_dive._data.types import Array
-from sk_dive._geometry.exact import ExactSearch, Frame, Neighbors, nearest
+from sk_dive._geometry.exact import ExactSearch, Neighbors, nearest
+from sk_dive._geometry.frame import Frame
 
 _CELL_SIZE = 640
 _PROBES = 8  # cells scanned for a query
