@@ -111,7 +111,7 @@ def training_rows(X, y):
     voting = best_time(lambda: fit_torchensemble(X, y), 1)
     skorch_normed = best_time(lambda: fit_skorch(NormedMLP, X, y), 1)
     return [
-        row("Ten 16-32-26 MLPs, against skorch one by one", ours, skorch, "8x"),
+        row("Ten 16-32-26 MLPs, against skorch one by one", ours, skorch, "10x"),
         row("The same, against ten MLPClassifiers", ours, sklearn, "3x"),
         row("The same, against torchensemble's VotingClassifier", ours, voting, "3x"),
         row("With BatchNorm, against skorch one by one", normed, skorch_normed, "none"),

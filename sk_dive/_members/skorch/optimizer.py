@@ -69,10 +69,7 @@ class StackedState:
                 view.grad = grad if alone or grad is None else grad[members]
             if settings:
                 apply_settings(optimizer, settings)
-            if type(optimizer) in _FUSED and len(optimizer.state) == len(views):
-                _adam_step(optimizer)
-            else:
-                optimizer.step()
+            optimizer.step()
 
     @torch.no_grad()
     def write_back(self, settings: Settings | None) -> None:
@@ -122,30 +119,3 @@ class StackedState:
                     value = torch.stack([state[key] for state in states])
                 optimizer.state[view][key] = value
         return members, views, optimizer
-
-
-def _adam_step(optimizer: Any) -> None:
-    """Do ``optimizer.step()`` without its Python, which outlasts a small update."""
-    for group in optimizer.param_groups:
-        params = [p for p in group["params"] if p.grad is not None]
-        if not params:
-            continue
-        states = [optimizer.state[p] for p in params]
-        steps = [state["step"] for state in states]
-        torch._foreach_add_(steps, 1)
-        decoupled = group.get("decoupled_weight_decay", type(optimizer) is optim.AdamW)
-        (torch._fused_adamw_ if decoupled else torch._fused_adam_)(
-            params,
-            [p.grad for p in params],
-            [state["exp_avg"] for state in states],
-            [state["exp_avg_sq"] for state in states],
-            [state["max_exp_avg_sq"] for state in states if group["amsgrad"]],
-            steps,
-            lr=float(group["lr"]),
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            weight_decay=group["weight_decay"],
-            eps=group["eps"],
-            amsgrad=group["amsgrad"],
-            maximize=group["maximize"],
-        )
