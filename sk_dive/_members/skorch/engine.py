@@ -119,7 +119,7 @@ def _obstacle(net: Estimator, data: TrainingSet) -> str | None:
         return f"it has its own {own}"
     for callback in own_callbacks(net):
         if not is_timetabled(callback):
-            return f"its callback {type(callback).__name__} has to watch it train"
+            return f"its callback {type(callback).__name__} has to monitor its training"
     if len(net._modules + net._criteria + net._optimizers) != 3:
         return "it has several modules, criteria or optimizers"
     if type(net.optimizer_) not in ELEMENTWISE:

@@ -16,6 +16,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from sk_dive._data.params import check_number
 from sk_dive._data.types import Estimator
 from sk_dive._members.skorch.traits import fingerprint, is_default, own_callbacks
+from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import Budget
 from sk_dive.nets import _rate
 
@@ -114,10 +115,8 @@ def apply_settings(optimizer: torch.optim.Optimizer, settings: Settings) -> None
 
 def _new_optimizer(net: Estimator) -> torch.optim.Optimizer:
     """Build the net's optimiser anew, for a schedule to act on."""
-    twin = object.__new__(type(net))
-    vars(twin).update(vars(net))
-    with twin._current_init_context("optimizer"):
-        return twin.initialize_optimizer().optimizer_
+    # In this context skorch lets a subclass set further optimisers.
+    return twin(net, init_context_="optimizer").initialize_optimizer().optimizer_
 
 
 def _settings(optimizer: torch.optim.Optimizer) -> Settings:

@@ -26,6 +26,7 @@ from sk_dive._members.skorch.schedule import (
 )
 from sk_dive._members.skorch.state import seeded, without_denormals
 from sk_dive._members.skorch.traits import own_callbacks, own_loading
+from sk_dive._members.skorch.twin import set_attributes, twin
 from sk_dive._members.trainer import Span, Subset, Trainer, blame
 from sk_dive._members.workers import Workers
 
@@ -73,7 +74,7 @@ class SeparateTrainer(Trainer):
             _train, tasks, processes_only=True, worth_it=self.worth_it
         )
         for net, parcel in zip(busy, parcels, strict=True):
-            vars(net).update(parcel.state)
+            set_attributes(net, parcel.attributes)
         for net, index in zip(self.nets, self.indices, strict=True):
             if span.stop == 1 and getattr(net, "open_epoch_", None) is not None:
                 with seeded(0, net.device), blame(index, net), _callbacks_of(net):
@@ -84,7 +85,9 @@ class SeparateTrainer(Trainer):
 
     def outputs(self, rows: Array, asked: Array | None = None) -> Array:
         X = take_rows(self.data.X, rows)
-        return net_outputs(self.nets, self.indices, X, self.data.task, asked)
+        # A fit is reproducible even if a module draws numbers when it predicts.
+        with seeded(0, self.nets[0].device):
+            return net_outputs(self.nets, self.indices, X, self.data.task, asked)
 
     def export(self) -> list[Estimator]:
         return list(self.nets)
@@ -99,16 +102,14 @@ class _Parcel:
     """
 
     kind: type
-    state: dict[str, Any]
+    attributes: dict[str, Any]
 
     @classmethod
     def of(cls, net: Estimator) -> "_Parcel":
-        return cls(type(net), net.__dict__)
+        return cls(type(net), dict(vars(net)))
 
     def open(self) -> Estimator:
-        net: Estimator = object.__new__(self.kind)
-        net.__dict__.update(self.state)
-        return net
+        return set_attributes(object.__new__(self.kind), self.attributes)
 
 
 def _rough_seconds(net: Estimator, plan: Plan) -> float:
@@ -224,14 +225,14 @@ def _batches(net: Estimator, data: TrainingSet, rows: Array) -> Iterator[Any]:
 
 def _load(net: Estimator, X: Any, y: Tensor) -> Any:
     """Pass one batch through the user's own dataset and loader."""
-    loader = _Parcel.of(net).open()
-    loader.batch_size = len(y)
+    loader = twin(net, batch_size=len(y))
     for setting in (
         "batch_size",
         "num_workers",
         "persistent_workers",
         "prefetch_factor",
     ):
-        loader.__dict__.pop(f"iterator_train__{setting}", None)
+        if hasattr(loader, name := f"iterator_train__{setting}"):
+            delattr(loader, name)
     dataset = loader.get_dataset(each(Tensor.numpy, X), y.numpy())
     return next(iter(loader.get_iterator(dataset, training=True)))

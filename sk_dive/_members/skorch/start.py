@@ -59,7 +59,7 @@ def _callback_fault(callback: Any) -> str | None:
     if (scoring and not callback.on_train) or str(monitor).startswith("valid"):
         return (
             "members train on all their samples and have no validation split; remove "
-            "it, or let it watch the training loss"
+            "it, or let it monitor the training loss"
         )
     return None
 
