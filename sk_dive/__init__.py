@@ -1,5 +1,7 @@
 """Ensembles of complementary experts, compatible with scikit-learn."""
 
+from sk_dive._data.migration import serve_old_paths
+from sk_dive._data.saving import publish
 from sk_dive._data.version import __version__ as __version__
 from sk_dive._ensemble.diverse import (
     PAPER_PARAMS,
@@ -11,6 +13,7 @@ from sk_dive._ensemble.siblings import (
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
 )
+from sk_dive._geometry.embedding import Embedding
 
 __all__ = [
     "PAPER_PARAMS",
@@ -18,5 +21,9 @@ __all__ = [
     "DiverseEnsembleClassifier",
     "DiverseEnsembleRegressor",
     "DynamicSelectionClassifier",
+    "Embedding",
     "RandInitEnsembleClassifier",
 ]
+
+publish(__name__)
+serve_old_paths()

@@ -13,12 +13,13 @@ from skorch.callbacks import LRScheduler
 from skorch.utils import is_dataset
 from torch import Tensor, nn
 
+from sk_dive._data.migration import serve_old_paths
 from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.rows import chunks, n_rows, take_rows, to_float
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array, Samples
 
-__all__ = ["DefaultNetClassifier", "DefaultNetRegressor"]
+__all__ = ["DefaultModule", "DefaultNetClassifier", "DefaultNetRegressor"]
 
 # Every default that depends on the data is in this block.
 
@@ -116,8 +117,25 @@ def _moments(X: Samples, weight: Array) -> Array:
     return np.stack([center + shift * size, scale])
 
 
-class _Perceptron(nn.Module):
-    """Standardises, then applies ``layers``, which are float32 only in training."""
+class DefaultModule(nn.Module):
+    """The torch module of the default nets: a perceptron that scales its data.
+
+    The nets build it, and pass it their ``module__`` parameters. Its layers compute in
+    float32 in training, and in float64 otherwise.
+
+    Parameters
+    ----------
+    x_moments : ndarray of shape (2, n_features)
+        The centre and the scale of each input.
+    y_moments : ndarray of shape (2, n_outputs)
+        The centre and the scale of each output.
+    hidden_layer_sizes : sequence of int
+        The hidden layers' widths.
+    activation : {"relu", "gelu", "silu", "tanh"}
+        The function after each hidden layer.
+    dropout : float
+        The share of units that training drops after each hidden layer.
+    """
 
     x_moments: Tensor
     y_moments: Tensor
@@ -146,10 +164,12 @@ class _Perceptron(nn.Module):
         self.layers.append(nn.Linear(width, y_moments.shape[1]))
 
     def standardise(self, X: Tensor) -> Tensor:
+        """Return X centred and scaled, of shape (n_samples, n_features)."""
         center, scale = self.x_moments
         return ((X.reshape(len(X), -1) - center) / scale).clamp(-1e6, 1e6)
 
     def forward(self, X: Tensor) -> Tensor:
+        """Compute the (n_samples, n_outputs) logits, or values in y's own units."""
         X = self.standardise(X)
         if self.training:
             X = self.layers(X.float())
@@ -168,7 +188,7 @@ class _Perceptron(nn.Module):
 class _DefaultNet(NeuralNet):
     """All that the classifier and the regressor share."""
 
-    def __init__(self, module: Any = _Perceptron, **kwargs: Any) -> None:
+    def __init__(self, module: Any = DefaultModule, **kwargs: Any) -> None:
         defaults = {
             "module__hidden_layer_sizes": (128, 128),
             "module__activation": "relu",
@@ -221,8 +241,8 @@ class _DefaultNet(NeuralNet):
 
     def fit(self, X: Samples, y: Any, **fit_params: Any) -> Self:
         """Train on X of shape (n_samples, ...), from new weights by default."""
-        if not self.warm_start:
-            self.__dict__.pop("moments_", None)
+        if not self.warm_start and hasattr(self, "moments_"):
+            del self.moments_
         return self.partial_fit(X, y, **fit_params)
 
     def partial_fit(
@@ -285,7 +305,7 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     Parameters
     ----------
     module : torch.nn.Module class
-        The built-in perceptron. For another module, use skorch's own classes.
+        :class:`DefaultModule`. For another module, use skorch's own classes.
     **kwargs : dict
         Any parameter of :class:`skorch.NeuralNetClassifier`. These matter most:
 
@@ -314,7 +334,7 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     (150, 3)
     """
 
-    def __init__(self, module: Any = _Perceptron, **kwargs: Any) -> None:
+    def __init__(self, module: Any = DefaultModule, **kwargs: Any) -> None:
         super().__init__(module, **{"criterion": nn.CrossEntropyLoss} | kwargs)
 
     def _encode(self, y: Array, classes: Any, first: bool) -> Array:
@@ -347,7 +367,7 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
     Parameters
     ----------
     module : torch.nn.Module class
-        The built-in perceptron. For another module, use skorch's own classes.
+        :class:`DefaultModule`. For another module, use skorch's own classes.
     **kwargs : dict
         As for :class:`DefaultNetClassifier`.
 
@@ -384,3 +404,6 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
         """Give the targets, as (n_samples,) or (n_samples, n_outputs) like y."""
         values = self.predict_proba(X)
         return values[:, 0] if self.flat_targets_ else values
+
+
+serve_old_paths()  # `import sk_dive` cannot reach this module without torch.

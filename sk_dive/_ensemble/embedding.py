@@ -8,7 +8,11 @@ import numpy as np
 from sk_dive._data.rows import is_slice_container
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
-from sk_dive._geometry.embedding import GivenEmbedding, LearnedEmbedding
+from sk_dive._geometry.embedding import (
+    given_embedding,
+    learned_embedding,
+    make_embedding,
+)
 from sk_dive._members.kinds import is_net
 from sk_dive._members.spec import seeded
 
@@ -37,7 +41,7 @@ def check_embedding(spec: Any, members: Sequence[Estimator]) -> None:
 def fit_embedding(
     spec: Any, members: Sequence[Estimator], data: TrainingSet, seed: int
 ) -> Estimator:
-    """Fit an object whose ``transform`` gives a dense matrix of finite numbers.
+    """Fit an embedding, whose ``transform`` gives a dense matrix of finite numbers.
 
     Nets among ``members`` are initialised.
     """
@@ -48,13 +52,13 @@ def fit_embedding(
         if is_slice_container(data.X) or (whole_numbers and _reads_tokens(net)):
             spec = "last_layer"
     if spec == "last_layer":
-        from sk_dive._members.skorch import LastLayerEmbedding
+        from sk_dive._members.skorch import LastLayer
 
-        return LastLayerEmbedding(net, seed).fit(data)
+        return make_embedding("last_layer", encoder=LastLayer(net, seed).fit(data))
     if spec == "auto":
-        return LearnedEmbedding(seed).fit(data)
+        return learned_embedding(data, seed)
     transformer = None if spec == "passthrough" else seeded(spec, seed)
-    return GivenEmbedding(transformer, seed).fit(data)
+    return given_embedding(transformer, data, seed)
 
 
 def _reads_tokens(net: Estimator) -> bool:

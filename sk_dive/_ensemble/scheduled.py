@@ -33,7 +33,6 @@ from sk_dive._ensemble.replay import Replay, next_round
 from sk_dive._ensemble.schedule import Clock, Schedule
 from sk_dive._ensemble.settings import check_settings, recipes_of, warm_members
 from sk_dive._ensemble.validation import Watch, given_validation, set_watch
-from sk_dive._geometry.embedding import LearnedEmbedding
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.members import Members, Setup
 from sk_dive._members.spec import listed_estimators, templates
@@ -320,7 +319,7 @@ class ScheduledEnsemble(BaseEnsemble):
 
     def _worth_embedding(self, n_revealed: int, data: TrainingSet) -> bool:
         """Tell whether our metric missed enough samples to be learned again."""
-        ours = isinstance(self.embedding_, LearnedEmbedding)
+        ours = self.embedding_ is not None and self.embedding_.kind_ == "auto"
         return ours and n_revealed >= _WORTH_EMBEDDING * len(data)
 
     def _schedule_so_far(self, team: Members, Z: Array, progress: Progress) -> Schedule:

@@ -1,12 +1,14 @@
 """The space in which regions are drawn and neighbours are found."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 from sk_dive._data.rows import chunks, n_rows, numeric_view, take_rows
+from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._geometry.encoding import MAX_WIDTH, Encoder, Reducer
@@ -16,63 +18,140 @@ from sk_dive._geometry.metric import learn_metric
 _MAX_SAMPLES = 30_000
 
 
-class LearnedEmbedding(BaseEstimator):
-    """Encodes any X as numbers, then stretches it so that neighbours share targets."""
+class Embedding(Versioned, BaseEstimator):
+    """The space in which a fitted ensemble draws regions and finds neighbours.
 
-    def __init__(self, random_state: int = 0) -> None:
-        self.random_state = random_state
+    An ensemble makes one as its ``embedding_``. Like scikit-learn's
+    ``FrozenEstimator`` it stays as it is when it is fitted or cloned, so it can be a
+    step of a pipeline, or the ``embedding`` of another ensemble.
 
-    def fit(self, data: TrainingSet) -> Self:
-        seed = self.random_state
-        if len(data) > _MAX_SAMPLES:
-            rng = np.random.default_rng(seed)
-            data = data.subset(np.sort(rng.choice(len(data), _MAX_SAMPLES, False)))
-        self.encoder_ = Encoder().fit(data.X, data.weight, seed)
-        Z = self.encoder_.transform(data.X)
-        self.map_ = np.eye(Z.shape[1])
-        if len(data) > 2:
-            self.map_ = learn_metric(Z, data.y, data.weight, seed)
+    Attributes
+    ----------
+    kind_ : {"auto", "last_layer", "passthrough", "transformer"}
+        What the ensemble's ``embedding`` parameter came to.
+    transformer : transformer or None
+        The fitted copy of that parameter, if it was a transformer.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sk_dive import DiverseEnsembleClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> clf = DiverseEnsembleClassifier(GaussianNB(), aggregator="local_loss")
+    >>> clf.fit(X, y).embedding_.transform(X).shape
+    (150, 4)
+    """
+
+    kind_: str
+    transformer: Estimator
+    #: Anything whose ``transform`` gives finite numbers, and a matrix to follow it.
+    _encoder: Estimator
+    _map: Array | None
+    #: Without an encoder, this narrows what is too wide to be made dense.
+    _reducer: Reducer | None
+
+    def fit(self, X: Samples, y: Any = None) -> Self:
+        """Return the embedding as it is, since only its ensemble fits it.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Ignored.
+        y : array-like of shape (n_samples,), default=None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+        """
+        self._check_fitted()
         return self
 
     def transform(self, X: Samples) -> Array:
-        """Give the embedded samples, of shape (n_samples, n_components)."""
-        parts = chunks(n_rows(X), 8 * len(self.map_))
+        """Compute the samples' places in the embedding.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Samples like those that the ensemble was fitted on. The ensemble's
+            ``embed`` also checks that they are.
+
+        Returns
+        -------
+        Z : ndarray of shape (n_samples, n_dimensions)
+        """
+        self._check_fitted()
+        if self._encoder is None:
+            Z = _given_numbers(self.transformer, X)
+            if self._reducer:
+                return self._reducer.transform(Z)
+            return np.asarray(Z.toarray() if sparse.issparse(Z) else Z, np.float64)
+        if self._map is None:
+            return self._encoder.transform(X)
+        parts = chunks(n_rows(X), 8 * len(self._map))
         own = [X] if len(parts) == 1 else (take_rows(X, part) for part in parts)
-        return np.vstack([self.encoder_.transform(rows) @ self.map_ for rows in own])
+        return np.vstack([self._encoder.transform(rows) @ self._map for rows in own])
 
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "kind_"):
+            raise NotFittedError(
+                "This Embedding is empty; take the embedding_ of a fitted ensemble."
+            )
 
-class GivenEmbedding(BaseEstimator):
-    """The user's transformer, or X itself if that is None, as a dense matrix."""
-
-    def __init__(self, transformer: Estimator = None, random_state: int = 0) -> None:
-        self.transformer = transformer
-        self.random_state = random_state
-
-    def fit(self, data: TrainingSet) -> Self:
-        if self.transformer is not None:
-            self.transformer.fit(data.X, data.task.decode(data.y))
-        Z = self._numbers(data.X)
-        wide = sparse.issparse(Z) and Z.shape[1] > 4 * MAX_WIDTH
-        self.reducer_ = (
-            Reducer().fit(Z, self.random_state, rescale=False) if wide else None
-        )
+    def __sklearn_clone__(self) -> Self:
         return self
 
-    def transform(self, X: Samples) -> Array:
-        """Give the embedded samples, of shape (n_samples, n_components)."""
-        Z = self._numbers(X)
-        if self.reducer_:
-            return self.reducer_.transform(Z)
-        return np.asarray(Z.toarray() if sparse.issparse(Z) else Z, dtype=np.float64)
 
-    def _numbers(self, X: Samples) -> Samples:
-        given = self.transformer
-        Z = numeric_view(X if given is None else given.transform(X))
-        if Z is None or not np.isfinite(Z.data if sparse.issparse(Z) else Z).all():
-            raise ValueError(
-                f"embedding={'passthrough' if given is None else given!r} gave "
-                f"{'text' if Z is None else 'NaN or infinity'}, and distances need "
-                "finite numbers; pass embedding='auto', or a transformer that encodes "
-                "and imputes."
-            )
-        return Z.tocsr() if sparse.issparse(Z) else Z.reshape(len(Z), -1)
+def make_embedding(
+    kind: str,
+    *,
+    encoder: Estimator = None,
+    linear_map: Array | None = None,
+    transformer: Estimator = None,
+    reducer: Reducer | None = None,
+) -> Embedding:
+    """Return an embedding of parts that are already fitted."""
+    embedding = Embedding()
+    embedding.kind_, embedding.transformer = kind, transformer
+    embedding._encoder, embedding._map = encoder, linear_map
+    embedding._reducer = reducer
+    return embedding
+
+
+def learned_embedding(data: TrainingSet, seed: int) -> Embedding:
+    """Fit an encoder of any X, and a map under which neighbours share targets."""
+    if len(data) > _MAX_SAMPLES:
+        rng = np.random.default_rng(seed)
+        data = data.subset(np.sort(rng.choice(len(data), _MAX_SAMPLES, False)))
+    encoder = Encoder().fit(data.X, data.weight, seed)
+    Z = encoder.transform(data.X)
+    linear_map = np.eye(Z.shape[1])
+    if len(data) > 2:
+        linear_map = learn_metric(Z, data.y, data.weight, seed)
+    return make_embedding("auto", encoder=encoder, linear_map=linear_map)
+
+
+def given_embedding(transformer: Estimator, data: TrainingSet, seed: int) -> Embedding:
+    """Fit the user's transformer in place, or take X itself if that is None."""
+    if transformer is not None:
+        transformer.fit(data.X, data.task.decode(data.y))
+    Z = _given_numbers(transformer, data.X)
+    wide = sparse.issparse(Z) and Z.shape[1] > 4 * MAX_WIDTH
+    return make_embedding(
+        "passthrough" if transformer is None else "transformer",
+        transformer=transformer,
+        reducer=Reducer().fit(Z, seed, rescale=False) if wide else None,
+    )
+
+
+def _given_numbers(given: Estimator, X: Samples) -> Samples:
+    Z = numeric_view(X if given is None else given.transform(X))
+    if Z is None or not np.isfinite(Z.data if sparse.issparse(Z) else Z).all():
+        raise ValueError(
+            f"embedding={'passthrough' if given is None else given!r} gave "
+            f"{'text' if Z is None else 'NaN or infinity'}, and distances need "
+            "finite numbers; pass embedding='auto', or a transformer that encodes "
+            "and imputes."
+        )
+    return Z.tocsr() if sparse.issparse(Z) else Z.reshape(len(Z), -1)

@@ -1,5 +1,6 @@
 """Aggregators, which turn the members' outputs into one answer."""
 
+from sk_dive._data.saving import publish
 from sk_dive.aggregation._base import BaseAggregator
 from sk_dive.aggregation._bayesian import BayesianAverage, BayesianCombination
 from sk_dive.aggregation._learned import Gate, LossPredict
@@ -29,3 +30,5 @@ __all__ = [
     "Vote",
     "WeightedVote",
 ]
+
+publish(__name__)

@@ -1,5 +1,6 @@
 """The classic ensembles that scikit-learn lacks, on members of any kind."""
 
+from sk_dive._data.saving import publish
 from sk_dive.classic._boosting import BoostingClassifier
 from sk_dive.classic._cascade import CascadeClassifier
 from sk_dive.classic._consensus import ConsensusClustering
@@ -25,3 +26,5 @@ __all__ = [
     "ResidualBoostingRegressor",
     "WeightAveragingClassifier",
 ]
+
+publish(__name__)

@@ -1,5 +1,6 @@
 """Reports and plots that show what an ensemble does, and whether it helps."""
 
+from sk_dive._data.saving import publish
 from sk_dive.inspection._compare import compare
 from sk_dive.inspection._diversity import pairwise_diversity
 from sk_dive.inspection._oracle import oracle_score
@@ -25,3 +26,5 @@ __all__ = [
     "pairwise_diversity",
     "prune",
 ]
+
+publish(__name__)

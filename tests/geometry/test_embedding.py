@@ -4,13 +4,18 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
+from sk_dive import Embedding
 from sk_dive._data.rows import take_rows
 from sk_dive._data.training_set import training_set
-from sk_dive._geometry.embedding import GivenEmbedding, LearnedEmbedding
+from sk_dive._geometry.embedding import given_embedding, learned_embedding
 from tests.members.zoo import small
 
 N = 200
@@ -57,21 +62,25 @@ KINDS = {
 }
 
 
-def fitted(embedding, X, y):
-    return embedding.fit(training_set(object(), X, y, None, labels=True))
+def labelled(X, y):
+    return training_set(object(), X, y, None, labels=True)
+
+
+def learned(X, y):
+    return learned_embedding(labelled(X, y), 0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_auto_puts_unseen_samples_of_any_kind_near_their_class(kind):
     X, train = KINDS[kind], np.arange(150)
-    embedding = fitted(LearnedEmbedding(), take_rows(X, train), Y[train])
+    embedding = learned(take_rows(X, train), Y[train])
     Z = embedding.transform(X)
     assert KNeighborsClassifier().fit(Z[:150], Y[:150]).score(Z[150:], Y[150:]) >= 0.9
     assert_allclose(embedding.transform(take_rows(X, np.array([0]))), Z[:1], atol=1e-8)
 
 
 def test_new_categories_gaps_and_outliers_are_embedded_as_finite_numbers():
-    embedding = fitted(LearnedEmbedding(), KINDS["pandas text"], Y)
+    embedding = learned(KINDS["pandas text"], Y)
     new = pd.DataFrame(
         {"noise": [np.nan, 1e308, np.inf], "colour": ["green", None, ""]}
     )
@@ -80,9 +89,9 @@ def test_new_categories_gaps_and_outliers_are_embedded_as_finite_numbers():
 
 def test_sparse_and_dense_samples_have_one_embedding():
     X, y = load_digits(n_class=2, return_X_y=True)
-    dense = fitted(LearnedEmbedding(), X, y).transform(X)
+    dense = learned(X, y).transform(X)
     X = sparse.csr_array(X)
-    assert_allclose(fitted(LearnedEmbedding(), X, y).transform(X), dense, atol=1e-3)
+    assert_allclose(learned(X, y).transform(X), dense, atol=1e-3)
 
 
 def test_passthrough_and_transformers_are_used_as_they_are(table):
@@ -97,4 +106,20 @@ def test_passthrough_and_transformers_are_used_as_they_are(table):
 @pytest.mark.parametrize(("kind", "fault"), [("gaps", "NaN"), ("pandas text", "text")])
 def test_passthrough_refuses_what_has_no_distance(kind, fault):
     with pytest.raises(ValueError, match=f"gave {fault}.*embedding='auto'"):
-        fitted(GivenEmbedding(), KINDS[kind], Y)
+        given_embedding(None, labelled(KINDS[kind], Y), 0)
+
+
+def test_an_embedding_stays_as_it_is_in_a_pipeline_and_in_another_ensemble(table):
+    X, y = table
+    first = small(aggregator="local_loss").fit(X, y)
+    Z, others = first.embed(X), (X[:60], y[:60])
+    for step in first.embedding_, FrozenEstimator(first.embedding_):
+        pipeline = clone(make_pipeline(step, KNeighborsClassifier())).fit(*others)
+        assert_allclose(pipeline[0].transform(X), Z)
+    second = small(aggregator="local_loss", embedding=first.embedding_).fit(*others)
+    assert_allclose(second.embed(X), Z)
+
+
+def test_an_embedding_that_no_ensemble_made_says_where_to_get_one():
+    with pytest.raises(NotFittedError, match="embedding_ of a fitted ensemble"):
+        Embedding().fit(NUMBERS, Y)

@@ -7,7 +7,7 @@ from operator import attrgetter
 import pytest
 
 from tests.saved import released
-from tests.saved.test_fixtures import load
+from tests.saved.test_fixtures import load, pickles
 
 RECORD = json.loads(released.RECORD.read_text())
 
@@ -62,6 +62,6 @@ def test_a_fit_sets_the_released_attributes(name):
     attrgetter(*RECORD["attributes"][name])(released.fitted_objects()[name])
 
 
-@pytest.mark.parametrize("name", [n for n in RECORD["attributes"] if "Disp" not in n])
+@pytest.mark.parametrize("name", pickles(1)["fitted"])
 def test_a_model_of_format_1_has_the_released_attributes(name):
     attrgetter(*RECORD["attributes"][name])(load(1, "fitted", name)[0])

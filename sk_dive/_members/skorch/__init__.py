@@ -1,12 +1,12 @@
 """skorch nets as members. Importing this package imports torch."""
 
-from sk_dive._members.skorch.embedding import LastLayerEmbedding
 from sk_dive._members.skorch.engine import net_trainers
+from sk_dive._members.skorch.last_layer import LastLayer
 from sk_dive._members.skorch.outputs import net_outputs
 from sk_dive._members.skorch.start import check_net, start_nets
 
 __all__ = [
-    "LastLayerEmbedding",
+    "LastLayer",
     "check_net",
     "net_outputs",
     "net_trainers",

@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from sk_dive._data import rows
-from sk_dive._members.skorch import LastLayerEmbedding, net_outputs
+from sk_dive._members.skorch import LastLayer, net_outputs
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
 from tests.members.skorch import zoo
 from tests.members.skorch.zoo import DATA, MLP, as_data, fitted, make_net, weights
@@ -156,17 +156,17 @@ class Casting(MLP):
 
 @pytest.mark.parametrize("module", [MLP, Casting])
 def test_the_embedding_is_the_input_of_a_trained_last_layer(module):
-    embedding = LastLayerEmbedding(make_net(module), 0).fit(DATA)
+    embedding = LastLayer(make_net(module), 0).fit(DATA)
     hidden = embedding.net.module_.hidden
     by_hand = X @ hidden.weight.detach().numpy().T + hidden.bias.detach().numpy()
     loaded = pickle.loads(pickle.dumps(embedding))
     assert_allclose(loaded.transform(X), np.maximum(by_hand, 0), atol=1e-5)
-    untrained = LastLayerEmbedding(make_net(module, lr=0.0), 0).fit(DATA)
+    untrained = LastLayer(make_net(module, lr=0.0), 0).fit(DATA)
     assert 0 < np.abs(untrained.transform(X) - loaded.transform(X)).max() < 1
 
 
 @either_net
 def test_the_embedding_depends_on_the_seed_and_not_on_the_batch(net):
-    first, again, other = (LastLayerEmbedding(net, s).fit(DATA) for s in (0, 0, 1))
+    first, again, other = (LastLayer(net, s).fit(DATA) for s in (0, 0, 1))
     assert_allclose(first.transform(X)[5:6], again.transform(X[5:6]), atol=1e-12)
     assert not np.allclose(first.transform(X), other.transform(X))

@@ -23,7 +23,7 @@ from sk_dive._members.workers import Workers
 _N_SAMPLES = 512
 
 
-class LastLayerEmbedding:
+class LastLayer:
     """The input to the last linear layer, after one epoch on a few hundred samples."""
 
     def __init__(self, net: Estimator, random_state: Seed = None) -> None:
@@ -53,7 +53,7 @@ class LastLayerEmbedding:
         return self
 
     def transform(self, X: Samples) -> Array:
-        """Give the (n_samples, n_inputs of the last layer) float64 embedding."""
+        """Return the (n_samples, n_inputs of the last layer) float64 embedding."""
         rows = np.arange(n_rows(X))
         parts = blocks(len(rows), 8 * row_size(X))
         return np.concatenate([self._embed(X, rows[part]) for part in parts])

@@ -1,0 +1,169 @@
+"""All that is known about earlier formats: their module paths and their state."""
+
+import copy
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from sk_dive._data.plain import CLASS_KEY, PRIVATE_CLASSES
+
+#: An object's attributes, with its private objects as dicts.
+State: TypeAlias = dict[str, Any]
+
+#: The attributes that a class of format 1 gains, by its exported name. Subclasses gain
+#: them too. Each value is the one under which an old model acts as it did. Only a
+#: fitted model gains a name that ends in an underscore.
+_NEW_IN_FORMAT_2: dict[str, State] = {
+    "sk_dive.Embedding": {
+        "transformer": None,
+        "_encoder": None,
+        "_map": None,
+        "_reducer": None,
+    },
+}
+
+
+def upgrade(kind: type, state: State, version: int) -> State:
+    """Return the state of a ``kind`` in an earlier format, in the current one."""
+    names = [f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__]
+    for step in _STEPS[version - 1 :]:
+        state = step(names, state)
+    return state
+
+
+def _to_format_2(class_names: list[str], state: State) -> State:
+    if "sk_dive.Embedding" in class_names:
+        state = _merged_embedding(state)
+    for name in class_names:
+        state = _with_defaults(state, _NEW_IN_FORMAT_2.get(name, {}))
+    return state
+
+
+def _with_defaults(state: State, defaults: State) -> State:
+    fitted = any(name.endswith("_") for name in state)
+    new = {k: v for k, v in defaults.items() if fitted or not k.endswith("_")}
+    return copy.deepcopy(new) | state
+
+
+def _merged_embedding(old: State) -> State:
+    """Return the state of the one class that replaces three."""
+    if "map_" in old:  # LearnedEmbedding
+        return {"kind_": "auto", "_encoder": old["encoder_"], "_map": old["map_"]}
+    if "net" in old:  # LastLayerEmbedding
+        encoder = {CLASS_KEY: "last_layer", **old}
+        return {"kind_": "last_layer", "_encoder": encoder}
+    given = old["transformer"]  # GivenEmbedding
+    kind = "passthrough" if given is None else "transformer"
+    return {"kind_": kind, "transformer": given, "_reducer": old["reducer_"]}
+
+
+#: The first step leads from format 1 to 2, and each further one to the next.
+_STEPS: list[Callable[[list[str], State], State]] = [_to_format_2]
+
+#: The modules by which format 1 names what is exported, under the same names.
+_EXPORTED_FROM = {
+    "sk_dive": {
+        "_ensemble.diverse": "DiverseEnsembleClassifier DiverseEnsembleRegressor",
+        "_ensemble.dynamic": "DynamicSelectionClassifier",
+        "_ensemble.siblings": "BaggingEnsembleClassifier RandInitEnsembleClassifier",
+    },
+    "sk_dive.aggregation": {
+        "_base": "BaseAggregator",
+        "_bayesian": "BayesianAverage BayesianCombination",
+        "_learned": "Gate LossPredict",
+        "_local_accuracy": "KNORAE KNORAU LCA OLA",
+        "_local_loss": "DCSKNN LocalLoss",
+        "_meta": "Arbiter Stacking",
+        "_simple": "Average Confidence RandomK",
+        "_voting": "Vote WeightedVote",
+    },
+    "sk_dive.assignment": {"_solve": "assign objective"},
+    "sk_dive.classic": {
+        "_boosting": "BoostingClassifier",
+        "_cascade": "CascadeClassifier",
+        "_consensus": "ConsensusClustering",
+        "_dag": "DecisionDAGClassifier",
+        "_distilled": "DistilledClassifier",
+        "_dropout": "DropoutEnsembleClassifier",
+        "_mixture": "MixtureOfExpertsClassifier",
+        "_residual": "ResidualBoostingClassifier ResidualBoostingRegressor",
+        "_weight_averaging": "WeightAveragingClassifier",
+    },
+    "sk_dive.inspection": {
+        "_compare": "compare",
+        "_diversity": "pairwise_diversity",
+        "_oracle": "oracle_score",
+        "_plot.curriculum": "CurriculumDisplay",
+        "_plot.dendrogram": "DendrogramDisplay",
+        "_plot.expertise": "ExpertiseDisplay",
+        "_plot.territory": "TerritoryDisplay",
+        "_prune": "prune",
+        "_reports": "explain member_report",
+        "_variance": "bias_variance majority_vote_accuracy",
+    },
+}
+
+#: Each path in format 1, and what it is now: an exported name, or the name that a
+#: private class is saved under.
+_OLD_PATHS = {
+    "sk_dive._data.checks.Needs": "needs",
+    "sk_dive._data.task.Classification": "classification",
+    "sk_dive._data.task.Regression": "regression",
+    "sk_dive._data.training_set.TrainingSet": "training_set",
+    "sk_dive._ensemble.replay.Replay": "replay",
+    "sk_dive._geometry.embedding.GivenEmbedding": "sk_dive.Embedding",
+    "sk_dive._geometry.embedding.LearnedEmbedding": "sk_dive.Embedding",
+    "sk_dive._geometry.encoding.Encoder": "encoder",
+    "sk_dive._geometry.encoding.Reducer": "reducer",
+    "sk_dive._geometry.encoding._Categories": "categories",
+    "sk_dive._geometry.encoding._Texts": "texts",
+    "sk_dive._geometry.neighbors.NeighborIndex": "neighbor_index",
+    "sk_dive._members.skorch.embedding.LastLayerEmbedding": "sk_dive.Embedding",
+    "sk_dive.aggregation._network.Network": "network",
+    "sk_dive.nets._Perceptron": "sk_dive.nets.DefaultModule",
+} | {
+    f"{package}.{module}.{name}": f"{package}.{name}"
+    for package, modules in _EXPORTED_FROM.items()
+    for module, names in modules.items()
+    for name in names.split()
+}
+
+
+def serve_old_paths() -> None:
+    """Let the paths of earlier formats resolve, whether or not their files exist.
+
+    A module that is imported later and has lost a name must call this again.
+    """
+    if not any(isinstance(finder, _GoneModules) for finder in sys.meta_path):
+        sys.meta_path.append(_GoneModules())
+    for name in {path.rpartition(".")[0] for path in _OLD_PATHS} & set(sys.modules):
+        _answer_old_names(sys.modules[name])
+
+
+def _answer_old_names(module: ModuleType) -> None:
+    module.__getattr__ = partial(_successor, module.__name__)  # type: ignore[method-assign]
+
+
+def _successor(module: str, name: str) -> Any:
+    """Return what took the place of a name that its module no longer has."""
+    path = _OLD_PATHS.get(f"{module}.{name}")
+    if path is None:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return resolve_name(PRIVATE_CLASSES.get(path, path))
+
+
+class _GoneModules(MetaPathFinder, Loader):
+    """Stands in for the old modules and packages that no other finder has found."""
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        if any(path.startswith(f"{name}.") for path in _OLD_PATHS):
+            return ModuleSpec(name, self, is_package=True)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        _answer_old_names(module)
