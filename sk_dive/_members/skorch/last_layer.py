@@ -45,11 +45,12 @@ class LastLayer:
         # In float32, a sample's embedding would shift with the batch it is in.
         original = {name: t.clone() for name, t in net.module_.state_dict().items()}
         net.module_.double()
-        try:
-            self._embed(data.X, rows[:1])
-        except (RuntimeError, TypeError):  # The module insists on its own type.
-            net.module_.float().load_state_dict(original, assign=True)
-            self._embed(data.X, rows[:1])
+        with seeded(0, net.device):
+            try:
+                self._embed(data.X, rows[:1])
+            except (RuntimeError, TypeError):  # The module insists on its own type.
+                net.module_.float().load_state_dict(original, assign=True)
+                self._embed(data.X, rows[:1])
         return self
 
     def transform(self, X: Samples) -> Array:
@@ -59,7 +60,7 @@ class LastLayer:
         return np.concatenate([self._embed(X, rows[part]) for part in parts])
 
     def _embed(self, X: Samples, rows: Array) -> Array:
-        with seeded(0, self.net.device), torch.no_grad():
+        with torch.no_grad():
             inputs = to_inputs(self.net, X, rows)
             with _LastLinear() as last:
                 self.net.infer(inputs)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
 from sk_dive._data.rows import n_rows
 from sk_dive._data.task import Classification, Task
@@ -20,8 +21,8 @@ from sk_dive._members.skorch.inputs import (
     row_size,
     to_inputs,
 )
-from sk_dive._members.skorch.state import seeded
 from sk_dive._members.skorch.traits import own_loading, own_method
+from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import MemberError, blame
 from sk_dive.nets import _MAX_INPUTS, DefaultNetClassifier, DefaultNetRegressor
 
@@ -48,10 +49,9 @@ def net_outputs(
             rows = np.arange(part.start, part.start + len(block))
             wanted = None if asked is None else asked[part]
             if key is None:
-                with seeded(0, first.device):
-                    inputs = to_inputs(first, X, rows)
-                    for j in positions:
-                        _fill(block, j, nets[j], indices[j], inputs, task, wanted)
+                inputs = to_inputs(first, X, rows)
+                for j in positions:
+                    _fill(block, j, nets[j], indices[j], inputs, task, wanted)
             elif wanted is None or wanted[:, positions].all():
                 stack = [nets[j] for j in positions]
                 block[:, positions] = _stack_outputs(stack, to_inputs(first, X, rows))
@@ -113,10 +113,11 @@ def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
     classify = isinstance(task, Classification)
     steps = _PREDICTION_STEPS if classify else [*_PREDICTION_STEPS, "predict"]
     if own_method(net, steps) or own_loading(net, "iterator_valid"):
+        net = with_own_generator(net)
         predict = net.predict_proba if classify else net.predict
         return np.asarray(predict(each(Tensor.numpy, inputs)))
-    if net.module_.training:
-        net._set_training(False)
+    # Unconditional, since another thread may be only halfway through the layers.
+    net._set_training(False)
     finish = net._get_predict_nonlinearity()
     # The user's batch size says what fits in memory; small layers can take more.
     size = net.get_params_for("iterator_valid").get("batch_size", net.batch_size)
@@ -131,6 +132,21 @@ def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
             output = net.infer(batch)
             parts.append(finish(output[0] if isinstance(output, tuple) else output))
     return torch.cat(parts).cpu().double().numpy()
+
+
+def with_own_generator(net: Estimator) -> Estimator:
+    """Return a twin of the net whose loaders leave torch's global generator alone.
+
+    A DataLoader draws a seed for its workers on every pass, even if it has none.
+    """
+
+    def get_iterator(*args: Any, **kwargs: Any) -> Any:
+        loader = net.get_iterator(*args, **kwargs)
+        if isinstance(loader, DataLoader) and loader.generator is None:
+            loader.generator = torch.Generator()
+        return loader
+
+    return twin(net, get_iterator=get_iterator)
 
 
 def _fill(

@@ -73,7 +73,9 @@ class StackedTrainer(Trainer):
     def outputs(self, rows: Array, asked: Array | None = None) -> Array:
         if not answers_as_stack(self.nets[0]):
             X = take_rows(self.data.X, rows)
-            return net_outputs(self.nets, self.indices, X, self.data.task, asked)
+            # A fit is reproducible even if a module draws numbers when it predicts.
+            with seeded(0, self.feed.device):
+                return net_outputs(self.nets, self.indices, X, self.data.task, asked)
         shape = len(rows), len(self.nets), self.data.task.n_outputs
         classify = self.data.y.ndim == 1
         outputs = np.zeros(shape, np.float32 if classify else np.float64)

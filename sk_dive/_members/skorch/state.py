@@ -16,7 +16,11 @@ _TURN = threading.RLock()
 
 @contextmanager
 def seeded(seed: int, device: Any = None) -> Iterator[None]:
-    """Seed every global generator that a module or an augmentation may draw from."""
+    """Seed every global generator that a module or an augmentation may draw from.
+
+    This is for fits only. Prediction must not call it, since it would rewind the
+    numbers that other threads draw meanwhile.
+    """
     generators = [torch.default_generator]
     if device is not None and torch.device(device).type == "cuda":
         index = torch.empty(0, device=device).device.index

@@ -12,7 +12,7 @@ from sk_dive._data.task import Task
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.skorch.inputs import blocks, row_size, to_inputs
 from sk_dive._members.skorch.outputs import check_outputs, raw_outputs
-from sk_dive._members.skorch.state import seeded
+from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import blame
 
 _BY_CHANNEL = nn.Dropout1d, nn.Dropout2d, nn.Dropout3d
@@ -48,18 +48,16 @@ def thinned_outputs(
 ) -> Array:
     """Give the (n_samples, len(seeds), n_outputs) answers of a thinned net a seed."""
     # The hooks go on a copy, since other threads may be asking the same net.
-    twin = object.__new__(type(net))
-    vars(twin).update(vars(net), module_=copy.deepcopy(net.module_))
+    thinned = twin(net, module_=copy.deepcopy(net.module_))
     masks = _Masks()
-    twin.module_.register_forward_pre_hook(masks.restart)
-    for layer in dropout_layers(twin.module_):
+    thinned.module_.register_forward_pre_hook(masks.restart)
+    for layer in dropout_layers(thinned.module_):
         layer.register_forward_hook(masks.apply)
     outputs = np.empty((n_rows(X), len(seeds), task.n_outputs))
-    with seeded(0, net.device):
-        for part in blocks(len(outputs), row_size(X)):
-            inputs = to_inputs(twin, X, np.arange(part.start, part.stop))
-            for index, masks.seed in enumerate(seeds):
-                with blame(index, net):
-                    values = raw_outputs(twin, inputs, task)
-                outputs[part, index] = check_outputs(values, net, index, task)
+    for part in blocks(len(outputs), row_size(X)):
+        inputs = to_inputs(thinned, X, np.arange(part.start, part.stop))
+        for index, masks.seed in enumerate(seeds):
+            with blame(index, net):
+                values = raw_outputs(thinned, inputs, task)
+            outputs[part, index] = check_outputs(values, net, index, task)
     return outputs / outputs.sum(axis=2, keepdims=True)

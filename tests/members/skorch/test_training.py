@@ -12,7 +12,7 @@ from skorch.callbacks import Callback, LRScheduler
 from torch import nn
 from torch.optim.lr_scheduler import OneCycleLR
 
-from sk_dive._members.skorch import check_net, net_outputs, separate
+from sk_dive._members.skorch import check_net, separate
 from sk_dive._members.trainer import Budget, MemberError
 from sk_dive._members.workers import Workers
 from tests.members.skorch import zoo
@@ -169,7 +169,7 @@ def test_global_state_is_neither_used_nor_changed(engine):
     Noisy()(torch.ones(4))
     before = state()
     second = fitted(make_net(Noisy), engine=engine)
-    net_outputs(second, range(3), X, DATA.task)
+    trainer_of(second, engine=engine).outputs(np.arange(len(X)))
     assert state() == before
     assert_array_equal(weights(first[1]), weights(second[1]))
 
