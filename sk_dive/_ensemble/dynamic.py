@@ -16,13 +16,12 @@ from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
-from sk_dive._ensemble.base import HOLD_OUT, MEMBERS, is_auto
+from sk_dive._ensemble.base import HOLD_OUT, MEMBERS, _shares, is_auto
 from sk_dive._ensemble.tasks import EnsembleClassifier
 from sk_dive._members.alone import fit_alone, numbered
 from sk_dive._members.fitting import Recipe
 from sk_dive._members.kinds import is_frozen, is_net
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.quick import common_label, quick_input
 from sk_dive._members.spec import templates
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
@@ -116,8 +115,8 @@ class DynamicSelectionClassifier(EnsembleClassifier):
     def predict(self, X: Samples) -> Array:
         """Predict the most probable class.
 
-        Plain trees and linear models cost less to ask than neighbours do to find. So
-        they are asked first, and only a sample on which they differ is routed.
+        Linear members cost less to ask than neighbours do to find. So they are asked
+        first, and only a sample on which they differ is routed.
 
         Parameters
         ----------
@@ -129,18 +128,27 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         y : ndarray of shape (n_samples,)
         """
         X = self._checked(X)
-        members, task = self.estimators_, Classification(self.classes_)
-        worth_it = type(self.aggregator_) in _KEEP_UNANIMITY
-        numbers = quick_input(members, X) if worth_it else None
-        best = np.full(n_rows(X), -1)
-        if numbers is not None:
-            for part in chunks(len(best), task.n_outputs):
-                best[part] = common_label(members, numbers[part], task)
-        disputed = np.flatnonzero(best < 0)
+        linear = all(hasattr(member, "coef_") for member in self.estimators_)
+        if not linear or type(self.aggregator_) not in _KEEP_UNANIMITY:
+            return self.classes_[self._proba(X).argmax(axis=1)]
+        parts = chunks(n_rows(X), len(self.estimators_) * max(len(self.classes_), 16))
+        best = [self._route_disputed(take_rows(X, part)) for part in parts]
+        return self.classes_[np.concatenate(best)]
+
+    def _route_disputed(self, X: Samples) -> Array:
+        """Return class indices, asking the aggregator only where members differ."""
+        aggregator, outputs = self.aggregator_, self._outputs(X)
+        votes = outputs.argmax(axis=2)[:, self._active]
+        best = votes[:, 0].copy()
+        disputed = np.flatnonzero((votes != best[:, None]).any(axis=1))
         if len(disputed):
-            own = X if len(disputed) == len(best) else take_rows(X, disputed)
-            best[disputed] = self._proba(own).argmax(axis=1)
-        return self.classes_[best]
+            outputs = outputs[disputed][:, self._active]
+            Z, shape = self._embed(take_rows(X, disputed)), outputs.shape[:2]
+            weights = _shares(aggregator, aggregator.select(Z), shape)
+            weights = aggregator.reweight(Z, outputs, weights)
+            answer = aggregator.combine(outputs, _shares(aggregator, weights, shape))
+            best[disputed] = answer.argmax(axis=1)
+        return best
 
     def _fit(
         self, X: Samples, y: Any, sample_weight: Any, fit_params: Mapping[str, Any]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from sk_dive._data.checks import encode
 from sk_dive._data.memory import check_memory
@@ -10,7 +11,6 @@ from sk_dive._data.rows import n_rows, take_columns, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import is_net, params_named, unfrozen
-from sk_dive._members.quick import proba_of_scores, quick_input, quick_proba
 from sk_dive._members.trainer import blame
 
 
@@ -44,25 +44,27 @@ def member_outputs(
             own = take_columns(X, columns[group[0]])
             chosen = [members[index] for index in group]
             outputs[:, group] = net_outputs(chosen, group, own, task, asked[:, group])
-    numbers = None if features else quick_input(members, X)
     for index, member in enumerate(members):
         rows = np.flatnonzero(asked[:, index])
         if not len(rows) or index in nets:
             continue
         where = slice(None) if len(rows) == n else rows
-        if numbers is not None and isinstance(task, Classification):
-            proba = quick_proba(member, numbers[where])
-            outputs[where, index] = _aligned(proba, member, task)
-        else:
-            own = X if len(rows) == n else take_rows(X, rows)
-            own = take_columns(own, columns[index])
-            with blame(index, member):
-                outputs[where, index] = answer(member, own, task)
+        own = X if len(rows) == n else take_rows(X, rows)
+        own = take_columns(own, columns[index])
+        with blame(index, member):
+            outputs[where, index] = answer(member, own, task)
     return outputs
 
 
 def answer(member: Estimator, X: Samples, task: Task) -> Array:
-    """Give one member's checked answer as (n_samples, n_outputs). Not for nets."""
+    """Give one member's checked answer as (n_samples, n_outputs).
+
+    Nets that the ensemble trained are asked through ``net_outputs`` instead.
+    """
+    if is_net(unfrozen(member)):
+        from sk_dive._members.skorch.outputs import with_own_generator
+
+        member = with_own_generator(unfrozen(member))
     if isinstance(task, Classification):
         outputs = _probabilities(member, X, task)
     else:
@@ -90,12 +92,20 @@ def _probabilities(member: Estimator, X: Samples, task: Classification) -> Array
             )
         proba = proba / total
     elif _has_class_scores(member):
-        proba = proba_of_scores(member.decision_function(X))
+        proba = _proba_of_scores(member.decision_function(X))
     else:
         aligned = np.zeros((n_rows(X), task.n_outputs))
         aligned[np.arange(len(aligned)), encode(np.ravel(member.predict(X)), task)] = 1
         return aligned
     return _aligned(proba, member, task)
+
+
+def _proba_of_scores(scores: Array) -> Array:
+    """Read (n, n_classes) scores as logits. Of two classes, only the second has one."""
+    scores = np.asarray(scores, dtype=np.float64)
+    if scores.ndim == 1:
+        return expit(np.column_stack([-scores, scores]))
+    return softmax(scores, axis=1)
 
 
 def _aligned(proba: Array, member: Estimator, task: Classification) -> Array:
