@@ -13,6 +13,7 @@ import time
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -28,6 +29,7 @@ from sk_dive import (
     DiverseEnsembleClassifier,
     RandInitEnsembleClassifier,
 )
+from sk_dive._ensemble.run import Run
 from sk_dive._members.pool import member_outputs
 from sk_dive.aggregation import DCSKNN, Average, Confidence, LossPredict, RandomK
 from sk_dive.inspection import compare
@@ -162,31 +164,28 @@ def run(row, size, data, seed):
     kind, params = recipe(row, size)
     result = {"size": asdict(size), "seed": seed, "batches": [], "accuracy": []}
 
-    class Watched(kind):
-        def _schedule(self, team, Z, schedule_seed):
-            schedule = super()._schedule(team, Z, schedule_seed)
-            run_stage, n_stages = schedule.run_stage, schedule.clock.n_stages
-            points = np.ceil(np.linspace(0, n_stages, size.n_points + 1)[1:])
-            Z_test, steps = self.embedding_.transform(X_test), []
+    take = Run.take
 
-            def run_and_score(team, stage, *args):
-                records = run_stage(team, stage, *args)
-                steps.extend(record["steps"] for record in records)
-                if stage + 1 in points:
-                    train = team.outputs(np.arange(len(Z)))
-                    test = member_outputs(team.estimators(), X_test, team.data.task)
-                    train, test = train[:, team.trained], test[:, team.trained]
-                    accuracy = scores(train, Z, team.data.y, test, Z_test, y_test, seed)
-                    result["batches"].append(sum(steps))
-                    result["accuracy"].append(accuracy)
-                    print(row, sum(steps), np.round(accuracy, 2), flush=True)
-                return records
-
-            schedule.run_stage = run_and_score
-            return schedule
+    def take_and_score(run, step):
+        take(run, step)
+        points = np.ceil(np.linspace(0, run.params.path.n_stages, size.n_points + 1))
+        # The defaults also train in a fold, and end where that says.
+        if (run.data.position >= 0).all() and (
+            row == "default" or (step.stage + 1 in points and not step.opening)
+        ):
+            members, Z_test = run.members, run.embedding.transform(X_test)
+            train = members.outputs(np.arange(len(run.Z)))
+            test = member_outputs(members.estimators(), X_test, run.data.task)
+            train, test = train[:, members.trained], test[:, members.trained]
+            accuracy = scores(train, run.Z, run.data.y, test, Z_test, y_test, seed)
+            steps = sum(record["steps"] for record in run.records)
+            result["batches"].append(steps)
+            result["accuracy"].append(accuracy)
+            print(row, steps, np.round(accuracy, 2), flush=True)
 
     start = time.process_time()
-    model = Watched(**params, random_state=seed).fit(X, y)
+    with mock.patch.object(Run, "take", take_and_score):
+        model = kind(**params, random_state=seed).fit(X, y)
     if row == "default":
         result["own"] = repr(model.aggregator_), 100 * model.score(X_test, y_test)
     result["cpu_seconds"] = time.process_time() - start

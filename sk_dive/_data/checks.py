@@ -163,6 +163,25 @@ def check_weights(sample_weight: Any, n: int) -> Array:
     return weight
 
 
+def check_groups(groups: Any, weight: Array) -> Array | None:
+    """Return (n,) integers for the groups of the samples that have weight."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if labels.shape not in ((len(weight),), (len(weight), 1)):
+        raise ValueError(
+            f"groups has shape {labels.shape}; pass one label a sample, "
+            f"({len(weight)},)."
+        )
+    labels = labels.ravel()[weight > 0]
+    if gaps(labels.astype(object)).any():
+        raise ValueError("groups contains NaN or None; give every sample a group.")
+    labels = labels.astype(str) if labels.dtype.kind == "O" else labels
+    numbers = np.full(len(weight), -1)
+    numbers[weight > 0] = np.unique(labels, return_inverse=True)[1]
+    return numbers
+
+
 def check_targets(owner: Estimator, y: Any, n: int, *, labels: bool) -> Array:
     """Give y as (n,) class labels, or as (n,) or (n, n_targets) floats."""
     if y is None:

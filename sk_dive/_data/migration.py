@@ -10,15 +10,32 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, TypeAlias
 
+from sklearn.base import clone
+
 from sk_dive._data.plain import CLASS_KEY, PRIVATE_CLASSES
 
 #: An object's attributes, with its private objects as dicts.
 State: TypeAlias = dict[str, Any]
 
+_COLUMNS = "candidate", "score", "score_se", "chosen", "validation_score", "stage"
+_VALIDATED: State = {
+    "cv": "auto",
+    "scoring": None,
+    "validation_score_": float("nan"),
+    "selection_": {name: [] for name in _COLUMNS},
+}
+
 #: The attributes that a class of format 1 gains, by its exported name. Subclasses gain
 #: them too. Each value is the one under which an old model acts as it did. Only a
 #: fitted model gains a name that ends in an underscore.
 _NEW_IN_FORMAT_2: dict[str, State] = {
+    "sk_dive.BaggingEnsembleClassifier": _VALIDATED | {"class_weight": None},
+    "sk_dive.DiverseEnsembleClassifier": _VALIDATED | {"class_weight": None},
+    "sk_dive.DiverseEnsembleRegressor": _VALIDATED,
+    "sk_dive.DynamicSelectionClassifier": _VALIDATED | {"class_weight": None},
+    "sk_dive.RandInitEnsembleClassifier": _VALIDATED | {"class_weight": None},
+    "sk_dive.aggregation.Average": {"scale": 1.0, "offset": 0.0},
+    "sk_dive.aggregation.LocalLoss": {"scale": 1.0, "offset": 0.0},
     "sk_dive.Embedding": {
         "transformer": None,
         "_encoder": None,
@@ -39,6 +56,8 @@ def upgrade(kind: type, state: State, version: int) -> State:
 def _to_format_2(class_names: list[str], state: State) -> State:
     if "sk_dive.Embedding" in class_names:
         state = _merged_embedding(state)
+    if "_recipes" in state:
+        state = _with_origins(state)
     for name in class_names:
         state = _with_defaults(state, _NEW_IN_FORMAT_2.get(name, {}))
     return state
@@ -48,6 +67,34 @@ def _with_defaults(state: State, defaults: State) -> State:
     fitted = any(name.endswith("_") for name in state)
     new = {k: v for k, v in defaults.items() if fitted or not k.endswith("_")}
     return copy.deepcopy(new) | state
+
+
+def _with_origins(old: State) -> State:
+    """Return the state of a fitted ensemble with stages, ready for a warm start.
+
+    ``_recipes`` held the class and the plain parameters of each listed member that
+    learns step by step, as they were in the fit.
+    """
+    state = dict(old)
+    spec, recipes, m = old["estimator"], state.pop("_recipes"), len(old["estimators_"])
+    entries = spec if isinstance(spec, list | tuple) else [spec]
+    pairs = (entry if isinstance(entry, list | tuple) else [entry] for entry in entries)
+    listed = [clone(pair[-1], safe=False) for pair in pairs]
+    if "kept_members_" not in old:  # Pruning left the recipes as they were.
+        for place, (member, recipe) in enumerate(zip(listed, recipes, strict=False)):
+            if recipe and recipe[0] != type(member).__name__:
+                listed[place] = None
+            elif recipe:
+                now = member.get_params()
+                changed = {k: v for k, v in recipe[1].items() if now.get(k, v) != v}
+                member.set_params(**changed)
+    settings = {name: old.get(name) for name in ("max_features", "devices")}
+    return state | {
+        "_origins": [listed[index % len(listed)] for index in range(m)],
+        "_settings": settings | {"n_estimators": m, "class_weight": None},
+        "_specialists": "init_" in old,
+        "_split_seed": old["_seed"],
+    }
 
 
 def _merged_embedding(old: State) -> State:

@@ -11,6 +11,11 @@ from sklearn.utils import check_random_state
 from sk_dive._data.types import Seed
 
 
+def is_auto(value: Any) -> bool:
+    """Tell whether a parameter, which may be any object, is "auto"."""
+    return isinstance(value, str) and value == "auto"
+
+
 def check_number(
     name: str,
     value: Any,

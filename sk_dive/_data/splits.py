@@ -1,8 +1,9 @@
 """Pick the samples that are kept out of training.
 
-Merging puts all copies of a row on one side of a split. If the same features also come
-with another target, a model that trains on one and is tested on the other is always
-wrong, so such samples are never parted.
+Samples are dealt in units that are never parted. A unit is one of the user's groups, if
+there are any. Otherwise it is the samples with the same features: merging has joined
+the copies of a row, and a model that trains on one target for those features and is
+tested on another is always wrong.
 """
 
 import numpy as np
@@ -11,56 +12,81 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 
 
-def set_aside(data: TrainingSet, size: int, seed: int, keep: int = 1) -> Array:
-    """Pick about ``size`` sorted samples, stratified, leaving ``keep`` a class."""
-    point, spare = _points(data), _spare_points(data, seed, keep)
-    n_rows = np.isin(point, spare).sum()
+def units(data: TrainingSet) -> Array:
+    """Return the number of each sample's unit."""
+    if data.group is not None:
+        return data.group
+    return np.arange(len(data)) if data.point is None else data.point
+
+
+def set_aside(data: TrainingSet, size: int, seed: int) -> Array:
+    """Pick about ``size`` sorted samples, stratified, leaving every class one."""
+    unit, rng = units(data), np.random.default_rng(seed)
+    order = rng.permutation(len(data))
+    if data.group is not None:  # so that one group can stay for several classes
+        order = np.argsort(rng.permutation(unit.max() + 1)[unit], kind="stable")
+    strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
+    order = order[np.argsort(strata[order], kind="stable")]
+    stays = unit[order[np.unique(strata[order], return_index=True)[1]]]
+    spare = _first_of_each(unit[order][~np.isin(unit[order], stays)])
+    n_rows = np.isin(unit, spare).sum()
     size = min(-(-size * len(spare) // max(n_rows, 1)), len(spare))
     chosen = spare[(2 * np.arange(size) + 1) * len(spare) // max(2 * size, 1)]
-    return np.flatnonzero(np.isin(point, chosen))
+    return np.flatnonzero(np.isin(unit, chosen))
 
 
-def spare_folds(data: TrainingSet, n_folds: int, seed: int, keep: int) -> list[Array]:
-    """Deal all but ``keep`` samples a class into sorted folds, none of them empty."""
-    point, spare = _points(data), _spare_points(data, seed, keep)
-    parts = (spare[i::n_folds] for i in range(min(n_folds, len(spare))))
-    return [np.flatnonzero(np.isin(point, part)) for part in parts]
+def fold_numbers(y: Array, unit: Array, n_folds: int, seed: int) -> Array:
+    """Return each sample's fold, so that every fold gets like targets.
+
+    Units are put in order, by their rarest class or their mean target, and each run of
+    ``n_folds`` is dealt out. StratifiedKFold would refuse classes smaller than that.
+    """
+    rng = np.random.default_rng(seed)
+    unit = np.unique(unit, return_inverse=True)[1]
+    n_units = unit.max() + 1
+    if y.ndim == 1:
+        rarity = np.argsort(np.argsort(np.bincount(y), kind="stable"))
+        stratum = np.full(n_units, len(rarity))
+        np.minimum.at(stratum, unit, rarity[y])
+        turns = np.arange(n_units) % n_folds
+    else:
+        stratum = np.bincount(unit, y[:, 0]) / np.bincount(unit)
+        # In a fixed turn, the first fold would get the least target of every run.
+        runs = rng.random((-(-n_units // n_folds), min(n_folds, n_units)))
+        turns = runs.argsort(axis=1).ravel()[:n_units]
+    fold = np.empty(n_units, dtype=np.intp)
+    fold[np.lexsort((rng.random(n_units), stratum))] = turns
+    return fold[unit]
+
+
+def validation_folds(data: TrainingSet, n_folds: int, seed: int) -> list[Array]:
+    """Deal the samples into sorted folds, none of which holds all of a class."""
+    unit = units(data)
+    fold = fold_numbers(data.y, unit, n_folds, seed)
+    strata = data.y if data.y.ndim == 1 else np.zeros(len(data), dtype=np.intp)
+    folds = []
+    for number in np.unique(fold):
+        lost = ~np.isin(strata, strata[fold != number])
+        folds.append(np.flatnonzero((fold == number) & ~np.isin(unit, unit[lost])))
+    return [rows for rows in folds if len(rows)]
 
 
 def deal_folds(data: TrainingSet, n_folds: int, seed: int) -> list[Array]:
-    """Deal the samples into sorted folds, class by class.
-
-    StratifiedKFold would refuse data whose classes are all smaller than ``n_folds``.
-    """
-    order = np.lexsort((np.random.default_rng(seed).random(len(data)), data.y))
-    return [np.sort(order[i::n_folds]) for i in range(min(n_folds, len(data)))]
+    """Deal every sample into one of the sorted folds. Only groups stay whole."""
+    unit = np.arange(len(data)) if data.group is None else data.group
+    fold = fold_numbers(data.y, unit, n_folds, seed)
+    return [np.flatnonzero(fold == number) for number in np.unique(fold)]
 
 
 def contested(data: TrainingSet) -> Array:
     """Mark the samples whose features also come with another target.
 
-    No model can memorise these, so they stay in the training part of every fold.
+    No model can memorise these, so they stay in the training part of every fold. With
+    groups none do, since that would put their group on both sides.
     """
-    point = _points(data)
-    return np.bincount(point)[point] > 1
+    unit = units(data)
+    return (np.bincount(unit)[unit] > 1) & (data.group is None)
 
 
-def _spare_points(data: TrainingSet, seed: int, keep: int) -> Array:
-    """List the points that may leave training, shuffled and then class by class.
-
-    A class keeps ``keep`` samples, or half if it has few: a choice that is judged
-    without the small classes favours the large ones.
-    """
-    point = _points(data)
-    order = np.random.default_rng(seed).permutation(len(data))
-    strata = data.y if data.y.ndim == 1 else np.zeros(len(data))
-    order = order[np.argsort(strata[order], kind="stable")]
-    _, first, size = np.unique(strata[order], return_index=True, return_counts=True)
-    ends = first + np.minimum(keep, size / 2)
-    stays = np.arange(len(order)) < np.repeat(ends, size)
-    rows = point[order][~np.isin(point[order], point[order[stays]])]
-    return rows[np.sort(np.unique(rows, return_index=True)[1])]
-
-
-def _points(data: TrainingSet) -> Array:
-    return np.arange(len(data)) if data.point is None else data.point
+def _first_of_each(values: Array) -> Array:
+    return values[np.sort(np.unique(values, return_index=True)[1])]

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sk_dive._data.checks import check_targets, check_weights, encode, task_of
+from sk_dive._data.checks import (
+    check_groups,
+    check_targets,
+    check_weights,
+    encode,
+    task_of,
+)
 from sk_dive._data.rows import (
     chunks,
     coded_view,
@@ -30,6 +36,8 @@ class TrainingSet:
     holds the fit parameters that have one value a sample. Samples with the same
     ``point`` have the same features and different targets; None means that none do.
     ``copies`` counts the rows that merged into each sample; None means one each.
+    ``group`` numbers the user's groups, if there are any. ``class_weight`` holds a
+    factor a class, by which ``weight`` has already been multiplied.
     """
 
     X: Samples
@@ -41,9 +49,32 @@ class TrainingSet:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     point: Array | None = None
     copies: Array | None = None
+    group: Array | None = None
+    class_weight: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def class_factor(self) -> Array:
+        """The part of each sample's weight that comes from its class."""
+        by_class = self.class_weight
+        return np.ones(len(self)) if by_class is None else by_class[self.y]
+
+    def without_class_weight(self, weight: Array) -> Array:
+        """Divide one weight a sample by the class weights, so whole ones stay whole."""
+        if self.class_weight is None:
+            return weight
+        own = weight / self.class_factor
+        return np.where(np.isclose(own, own.round(), 1e-12, 0), own.round(), own)
+
+    def with_class_weight(self, by_class: Array | None) -> "TrainingSet":
+        """Multiply the weights by a factor a class, and drop classes of factor 0."""
+        if by_class is None:
+            return self
+        kept = self.subset(np.flatnonzero(by_class[self.y]), traced=True)
+        weight = kept.weight * by_class[kept.y]
+        return replace(kept, weight=weight, class_weight=by_class)
 
     def subset(self, rows: Array, *, traced: bool = False) -> "TrainingSet":
         """Keep some samples. Only a ``traced`` result maps to the user's rows."""
@@ -55,6 +86,8 @@ class TrainingSet:
             metadata={key: take_rows(v, rows) for key, v in self.metadata.items()},
             point=None if self.point is None else self.point[rows],
             copies=None if self.copies is None else self.copies[rows],
+            group=None if self.group is None else self.group[rows],
+            class_weight=self.class_weight,
         )
         if not traced:
             return kept
@@ -76,12 +109,13 @@ def training_set(
     labels: bool,
     task: Task | None = None,
     fit_params: Mapping[str, Any] | None = None,
+    groups: Any = None,
 ) -> TrainingSet:
     """Check y and the weights, and make the weighted set of checked samples X.
 
     Rows of weight 0 go, with any class that only they had. If X holds numbers or
-    texts and no fit parameter tells rows apart, identical rows merge and the order is
-    made canonical.
+    texts and no fit parameter tells rows apart, identical rows of one group merge and
+    the order is made canonical.
     """
     n = n_rows(X)
     y = check_targets(owner, y, n, labels=labels)
@@ -90,7 +124,7 @@ def training_set(
     # A row of weight 0 may have an unknown label, so it borrows another row's.
     y = encode(y[np.where(weight > 0, np.arange(n), weight.argmax())], task)
     metadata = {k: v for k, v in (fit_params or {}).items() if _is_per_sample(v, n)}
-    return weighted_set(X, y, weight, task, metadata)
+    return weighted_set(X, y, weight, task, metadata, check_groups(groups, weight))
 
 
 def weighted_set(
@@ -99,6 +133,7 @@ def weighted_set(
     weight: Array,
     task: Task,
     metadata: Mapping[str, Any] | None = None,
+    group: Array | None = None,
 ) -> TrainingSet:
     """Drop, merge and order checked samples whose targets are already encoded."""
     n, kept, metadata = len(y), np.flatnonzero(weight), metadata or {}
@@ -109,6 +144,8 @@ def weighted_set(
         first = inverse = np.arange(len(kept))
     else:
         keys = np.column_stack([features, _row_keys(y)])
+        if group is not None:
+            keys = np.column_stack([keys, group[kept].astype(np.uint64)])
         first, inverse = _distinct(keys)
         point = _distinct(keys[first, :2])[1]
     source = kept[first]
@@ -124,6 +161,7 @@ def weighted_set(
         {key: take_rows(value, source) for key, value in metadata.items()},
         point,
         np.bincount(inverse),
+        None if group is None else group[source],
     )
 
 

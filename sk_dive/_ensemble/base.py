@@ -2,32 +2,33 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from sk_dive._data.checks import check_fitted, check_samples
-from sk_dive._data.params import derive_seed, draw_seed
+from sk_dive._data.class_weight import class_factors
+from sk_dive._data.params import derive_seed, draw_seed, is_auto
 from sk_dive._data.rows import chunks, n_rows, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._ensemble.aggregator import aggregator_rows, new_aggregator, route
+from sk_dive._ensemble.candidates import FoldOutputs
 from sk_dive._ensemble.embedding import check_embedding, fit_embedding
 from sk_dive._ensemble.nested import MetaEstimator
-from sk_dive._members.kinds import needs_of, params_named
+from sk_dive._ensemble.scoring import Scorer, check_scorer
+from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
+from sk_dive._ensemble.selection import Selection, default_aggregator, select_aggregator
+from sk_dive._ensemble.validation import Fold, Rows, automatic_folds
+from sk_dive._members.kinds import needs_of
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
-from sk_dive.aggregation._auto import Evidence, choose_aggregator
-from sk_dive.aggregation._mixing import shares
 from sk_dive.aggregation._registry import make_aggregator
-
-#: An aggregator learns from at most this many member outputs (800 MB).
-_MAX_OUTPUTS = 10**8
-#: But it is given this many samples, if there are, however wide their outputs.
-_FEWEST_SAMPLES = 1000
 
 #: A fit may leave these out, so those of an earlier fit must go.
 _NOT_ALWAYS_SET = (
@@ -38,20 +39,8 @@ _NOT_ALWAYS_SET = (
     "_replay",
 )
 
-#: The uses of an ensemble's seed.
-MEMBERS, EMBEDDING, AGGREGATOR, SCHEDULE, HOLD_OUT, VALIDATION, REPLAY = range(7)
-
-
-def is_auto(value: Any) -> bool:
-    """Tell whether a parameter, which may be any object, is "auto"."""
-    return isinstance(value, str) and value == "auto"
-
-
-def n_aggregator_samples(aggregator: BaseAggregator, n: int, cells: int) -> int:
-    """Give how many of n samples an aggregator is shown, at ``cells`` outputs each."""
-    wanted = getattr(aggregator, "max_samples", None) or n
-    affordable = _MAX_OUTPUTS // cells if aggregator.needs_outputs else 0
-    return min(n, max(min(wanted, affordable), _FEWEST_SAMPLES))
+#: Returns all members' outputs for some rows of a training set.
+OutputsOf = Callable[[Array], Array]
 
 
 def _has_member_weights(ensemble: "BaseEnsemble") -> bool:
@@ -67,47 +56,21 @@ def _has_member_weights(ensemble: "BaseEnsemble") -> bool:
 class BaseEnsemble(MetaEstimator):
     """Checks input, fits the embedding and the aggregator, and routes samples.
 
-    A subclass writes ``_fit``, which calls ``_prepare``, trains the members, and ends
+    A subclass writes ``fit``, which calls ``_prepare``, trains the members, and ends
     with ``_set_members`` and ``_fit_aggregator``.
     """
 
+    # Groups are requested by default, as scikit-learn's group splitters request them.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     aggregator: Any
     embedding: Any
+    scoring: Any
     random_state: Seed
     estimators_: list[Estimator]
     _task: Task
-
-    def fit(
-        self, X: Samples, y: Any, sample_weight: Any = None, **fit_params: Any
-    ) -> Self:
-        """Train the members and the aggregator.
-
-        If this fails or is interrupted, the ensemble is as it was before the call.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Or anything else that the members take: texts, images, ``SliceDict``.
-        y : array-like of shape (n_samples,)
-            Class labels or numbers. A regressor also takes (n_samples, n_targets).
-        sample_weight : array-like of shape (n_samples,), default=None
-            For numbers and texts, a weight of 2 equals a repeated sample. A sample of
-            weight 0 has no influence.
-        **fit_params : dict
-            Passed to the members that request them by metadata routing.
-
-        Returns
-        -------
-        self : object
-        """
-        with self._draft() as draft:
-            draft._fit(X, y, sample_weight, fit_params)
-        return self
-
-    def _fit(
-        self, X: Samples, y: Any, sample_weight: Any, fit_params: Mapping[str, Any]
-    ) -> None:
-        raise NotImplementedError
+    #: Whether the members trained on different regions, and so must not be averaged.
+    _specialists = False
 
     def _prepare(
         self,
@@ -115,19 +78,24 @@ class BaseEnsemble(MetaEstimator):
         X: Samples,
         y: Any,
         sample_weight: Any,
+        groups: Any,
         fit_params: Mapping[str, Any],
         task: Task | None = None,
     ) -> TrainingSet:
         """Check the shared parameters and the input, and record what was seen."""
         self._seed = draw_seed(self.random_state)
         self._check_parts(templates)
-        for name in _NOT_ALWAYS_SET:
-            self.__dict__.pop(name, None)
+        self._forget(*_NOT_ALWAYS_SET)
         self._needs = needs_of(templates)
-        X = check_samples(self, X, self._needs, reset=True)
-        labels = is_classifier(self)
         data = training_set(
-            self, X, y, sample_weight, labels=labels, task=task, fit_params=fit_params
+            self,
+            check_samples(self, X, self._needs, reset=True),
+            y,
+            sample_weight,
+            labels=is_classifier(self),
+            task=task,
+            fit_params=fit_params,
+            groups=groups,
         )
         self._task = data.task
         if isinstance(data.task, Classification):
@@ -138,25 +106,18 @@ class BaseEnsemble(MetaEstimator):
     def _check_parts(self, templates: list[Estimator]) -> None:
         self._check_names()
         check_embedding(self.embedding, templates)
-        if not is_auto(self.aggregator):
-            self._new_aggregator(self.aggregator)
+        check_scorer(self.scoring)
+        self._given_aggregator()
 
-    def _new_aggregator(self, spec: Any) -> BaseAggregator:
-        """Give a checked and seeded copy of an aggregator or of its name."""
-        aggregator = make_aggregator(spec)
-        aggregator._check_params()
-        if not (is_classifier(self) or aggregator.supports_regression):
-            raise ValueError(
-                f"aggregator={spec!r} needs class labels; for regression pass one such "
-                "as 'auto', 'local_loss' or 'average'."
-            )
-        seed = derive_seed(self._seed, AGGREGATOR)
-        seeds = params_named(aggregator, "random_state")
-        return aggregator.set_params(**{k: seed for k in seeds if seeds[k] is None})
+    def _given_aggregator(self) -> BaseAggregator | None:
+        """Return a seeded copy of the user's aggregator, or None for "auto"."""
+        if is_auto(self.aggregator):
+            return None
+        return new_aggregator(self.aggregator, self._seed, labels=is_classifier(self))
 
-    def _fit_embedding(self, data: TrainingSet, members: list[Estimator]) -> None:
-        seed = derive_seed(self._seed, EMBEDDING)
-        self.embedding_ = fit_embedding(self.embedding, members, data, seed)
+    def _class_weighted(self, data: TrainingSet) -> TrainingSet:
+        class_weight = getattr(self, "class_weight", None)
+        return data.with_class_weight(class_factors(class_weight, data))
 
     def _set_members(
         self, members: list[Estimator], trained: Array | None = None
@@ -171,56 +132,92 @@ class BaseEnsemble(MetaEstimator):
         """Drop all but these trained members. The aggregator must be fitted anew."""
         self.kept_members_ = kept
         self._set_members([self.estimators_[index] for index in kept])
-        state, spec = self.__dict__, self._spec
-        if isinstance(spec, list | tuple):
+        if isinstance(spec := self._spec, list | tuple):
             places = kept % len(spec)
             if len(set(places)) < len(places):  # a name may not stand twice
                 spec = listed_estimators(spec)
-            state[self._spec_name] = [spec[place] for place in places]
-        if "n_estimators" in state:
-            state["n_estimators"] = len(kept)
-        if "assignment_" in state:
-            state["assignment_"] = state["assignment_"][:, kept]
-        if features := state.get("estimators_features_"):
-            state["estimators_features_"] = [features[index] for index in kept]
+            setattr(self, self._spec_name, [spec[place] for place in places])
+
+    def _set_selection(self, selection: Selection) -> None:
+        self.selection_ = selection.table()
+        chosen = selection.chosen
+        self.validation_score_ = chosen.validation_score if chosen else np.nan
 
     def _fit_aggregator(
         self,
         spec: Any,
         data: TrainingSet,
-        outputs_of: Callable[[Array], Array] | None = None,
-        Z: Array | None = None,
+        outputs_of: OutputsOf | None = None,
     ) -> None:
-        """Fit an aggregator on ``data``, and the embedding if there is none yet.
-
-        ``outputs_of(rows)`` gives all members' outputs on those samples, by default by
-        asking them. "auto" takes these outputs to be from members that did not train
-        on the samples. ``Z`` is the embedded data, if it is at hand.
-        """
-        aggregator = self._new_aggregator(LocalLoss() if is_auto(spec) else spec)
-        cells = len(self.estimators_) * self._task.n_outputs
-        most = n_aggregator_samples(aggregator, len(data), cells)
-        rows = np.arange(len(data))
-        if most < len(data):
-            rng = np.random.default_rng(derive_seed(self._seed, AGGREGATOR))
-            rows = np.sort(rng.choice(rows, most, False))
+        """Fit an aggregator on ``data``, and the embedding if there is none yet."""
+        aggregator = new_aggregator(spec, self._seed)
+        rows = self._aggregator_rows(aggregator, len(data))
         if aggregator.needs_embedding and self.embedding_ is None:
-            self._fit_embedding(data, self.estimators_)
-        if Z is None or not aggregator.needs_embedding:
-            Z = self._embed(take_rows(data.X, rows), aggregator)
-        else:
-            Z = Z[rows]
-        outputs = np.zeros((len(rows), len(self._active), self._task.n_outputs))
-        ask = outputs_of or (lambda own: self._outputs(take_rows(data.X, own)))
-        for part in chunks(len(rows), cells):
-            outputs[part] = ask(rows[part])[:, self._active]
-        y, weight = data.y[rows], data.weight[rows]
-        if is_auto(spec):
-            chosen, _ = choose_aggregator(Evidence(Z, outputs, y, weight))
-            aggregator = self._new_aggregator(chosen)
-        aggregator.fit(Z, outputs, y, sample_weight=weight)
+            self.embedding_ = self._new_embedding(data)
+        Z = self._embed(take_rows(data.X, rows), aggregator)
+        outputs = self._active_outputs(data, rows, outputs_of)
+        aggregator.fit(Z, outputs, data.y[rows], sample_weight=data.weight[rows])
         self.aggregator_ = aggregator
         self.aggregator_samples_ = data.source[rows]
+
+    def _choose_aggregator(
+        self,
+        data: TrainingSet,
+        outputs_of: OutputsOf | None = None,
+        folds: list[Rows] | None = None,
+    ) -> Any:
+        """Return the aggregator for members that are fitted, and record the choice.
+
+        Their outputs must be as on new samples. Only routers and embeddings learn, so
+        only those are fitted in each fold.
+        """
+        selection, given = Selection(), self._given_aggregator()
+        if given is None and folds is None:
+            folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
+        if given is None and folds:
+            selection = select_aggregator(
+                [self._fold_outputs(data, *rows, outputs_of) for rows in folds],
+                Scorer([Fold.of(data, rows) for rows in folds], self.scoring),
+                specialists=self._specialists,
+            )
+        self._set_selection(selection)
+        if selection.chosen:
+            return selection.chosen.aggregator
+        return given or default_aggregator(None, specialists=self._specialists)
+
+    def _fold_outputs(
+        self, data: TrainingSet, train: Array, test: Array, outputs_of: OutputsOf | None
+    ) -> FoldOutputs:
+        train = np.setdiff1d(train, test)
+        embedding = self.embedding_ or self._new_embedding(data.subset(train))
+        train = train[self._aggregator_rows(LocalLoss(), len(train))]
+        return FoldOutputs(
+            embedding.transform(take_rows(data.X, train)),
+            self._active_outputs(data, train, outputs_of),
+            data.y[train],
+            data.weight[train],
+            embedding.transform(take_rows(data.X, test)),
+            self._active_outputs(data, test, outputs_of),
+        )
+
+    def _new_embedding(self, data: TrainingSet) -> Estimator:
+        seed = derive_seed(self._seed, EMBEDDING)
+        return fit_embedding(self.embedding, self.estimators_, data, seed)
+
+    def _aggregator_rows(self, aggregator: BaseAggregator, n: int) -> Array:
+        cells = len(self.estimators_) * self._task.n_outputs
+        return aggregator_rows(aggregator, n, cells, self._seed)
+
+    def _active_outputs(
+        self, data: TrainingSet, rows: Array, outputs_of: OutputsOf | None
+    ) -> Array:
+        """Return the trained members' outputs, by default by asking them."""
+        n_outputs = self._task.n_outputs
+        ask = outputs_of or (lambda own: self._outputs(take_rows(data.X, own)))
+        outputs = np.zeros((len(rows), len(self._active), n_outputs))
+        for part in chunks(len(rows), len(self.estimators_) * n_outputs):
+            outputs[part] = ask(rows[part])[:, self._active]
+        return outputs
 
     def with_aggregator(
         self, aggregator: Any, X: Samples, y: Any, sample_weight: Any = None
@@ -245,10 +242,10 @@ class BaseEnsemble(MetaEstimator):
             A copy, so training either one later leaves the other as it is.
         """
         check_fitted(self, "aggregator_")
-        data = self._labelled(X, y, sample_weight)
+        data = self._class_weighted(self._labelled(X, y, sample_weight))
         other = copy.deepcopy(self)
         other.aggregator = aggregator
-        other._fit_aggregator(aggregator, data)
+        other._fit_aggregator(other._choose_aggregator(data), data)
         return other
 
     def embed(self, X: Samples) -> Array:
@@ -306,29 +303,20 @@ class BaseEnsemble(MetaEstimator):
 
     def _routed(self, X: Samples) -> Iterator[tuple[Array, Array]]:
         """Yield the active members' outputs and shares, by chunks of checked X."""
-        aggregator, active, m = self.aggregator_, self._active, len(self.estimators_)
+        aggregator, m = self.aggregator_, len(self.estimators_)
         parts = chunks(n_rows(X), m * max(self._task.n_outputs, 16))
         for part in parts:
             own = X if len(parts) == 1 else take_rows(X, part)
             Z = self._embed(own, aggregator)
-            weights = _shares(aggregator, aggregator.select(Z), (len(Z), len(active)))
-            asked = np.zeros((len(Z), m), dtype=bool)
-            asked[:, active] = weights > 0
-            outputs = self._outputs(own, asked)
-            outputs = outputs if len(active) == m else outputs[:, active]
-            revised = aggregator.reweight(Z, outputs, weights)
-            yield outputs, _shares(aggregator, revised, weights.shape)
+            yield route(aggregator, Z, len(self._active), partial(self._ask, own))
+
+    def _ask(self, X: Samples, selected: Array) -> Array:
+        """Run the active members on the (n_samples, n_active) pairs selected."""
+        if len(self._active) == len(self.estimators_):
+            return self._outputs(X, selected)
+        asked = np.zeros((len(selected), len(self.estimators_)), dtype=bool)
+        asked[:, self._active] = selected
+        return self._outputs(X, asked)[:, self._active]
 
     def _answer(self, X: Samples) -> Array:
         return np.vstack([self.aggregator_.combine(*step) for step in self._routed(X)])
-
-
-def _shares(aggregator: BaseAggregator, weights: Any, shape: tuple[int, ...]) -> Array:
-    weights = np.ones(shape) if weights is None else np.asarray(weights, dtype=float)
-    if weights.shape != shape or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(
-            f"{type(aggregator).__name__} gave weights of shape {weights.shape} from "
-            f"{weights.min()} to {weights.max()}; it must give finite weights >= 0 of "
-            f"shape {shape}, or None."
-        )
-    return shares(weights)

@@ -1,8 +1,9 @@
-"""The DivE² schedule: assign samples by the members' losses, train, and repeat."""
+"""The DivE² curriculum: assign samples by the members' losses, train, and repeat."""
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +13,13 @@ from scipy import sparse
 from sk_dive._data.params import derive_seed
 from sk_dive._data.task import MAX_LOSS
 from sk_dive._data.types import Array
-from sk_dive._ensemble.hold_out import hidden_error
-from sk_dive._ensemble.plan import Plan
-from sk_dive._ensemble.schedule import Clock, Record, Schedule
-from sk_dive._ensemble.starts import bootstrap, cells, regions
 from sk_dive._geometry.neighbors import NeighborIndex, similarity_graph
 from sk_dive._members.members import Members
 from sk_dive._members.trainer import Span
-from sk_dive.aggregation import BaseAggregator
 from sk_dive.assignment import assign, objective
+
+#: One cycle's entry in ``history_``.
+Record = dict[str, Any]
 
 #: A reward is this minus a loss, so every pair is worth something.
 _BETA = MAX_LOSS + 0.1
@@ -31,159 +30,130 @@ _RARE = 0.1
 _TIES, _BACKGROUND = 2**20, 2**20 + 1
 
 
-class Curriculum(Schedule):
-    """Hands each member the samples that it is good at, under a plan's limits.
+@dataclass(frozen=True)
+class CurriculumParams:
+    """A curriculum's settings. Pairs hold the first and the last stage's value."""
 
-    ``plans`` maps each start that may be tried to the plan that follows it. Of
-    several, the one that does best on the hidden samples under ``aggregator`` goes on
-    (None stands for "auto").
-    """
+    n_stages: int
+    estimators_per_sample: tuple[int, int]
+    capacity: tuple[float, float]
+    intra: float
+    inter: float
+    decay: float
+    smoothing: float
+    background: float
+    shares_rare_classes: bool
+    n_neighbors: int | None
+
+    def at(self, stage: int, n: int, m: int) -> tuple[int, int, float, float]:
+        """Return a stage's k, p, intra and inter, for n samples and m members."""
+        progress = stage / (self.n_stages - 1) if self.n_stages > 1 else 1
+        k = np.interp(progress, [0, 1], np.minimum(self.estimators_per_sample, m))
+        p = np.interp(progress, [0, 1], self.capacity) * n / m
+        fade = (1 - self.decay) ** stage
+        limits = int(k + 0.5), max(1, math.ceil(min(p, n) - 1e-9))
+        return *limits, self.intra * fade, self.inter * fade
+
+
+class Curriculum:
+    """Hands each member the samples that it is good at. Z is their embedding."""
 
     def __init__(
-        self,
-        plans: Mapping[str | None, Plan],
-        Z: Array,
-        clock: Clock,
-        seed: int,
-        aggregator: BaseAggregator | None = None,
+        self, params: CurriculumParams, members: Members, Z: Array, seed: int
     ) -> None:
-        super().__init__(np.empty((0, 0)), clock, seed)
+        self.params = params
+        self.members = members
         self.Z = Z
-        self.held = np.empty((0, 0), dtype=bool)
-        self.init = next(iter(plans))
-        self._plans = plans
-        self._aggregator = aggregator
+        self.seed = seed
 
-    @property
-    def plan(self) -> Plan:
-        return self._plans[self.init]
+    def run_stage(
+        self, stage: int, cycles: Sequence[Span]
+    ) -> tuple[Array, list[Record]]:
+        """Return the stage's (n_samples, n_members) assignment, and a record a cycle.
 
-    @property
-    def assignment(self) -> Array:
-        return self.held
-
-    def summary(self) -> dict[str, Any]:
-        return {"init_": self.init}
-
-    def openings(self, team: Members) -> Iterator[tuple[dict[str, Any], Array]]:
-        for init in self._plans:
-            yield {"init": init}, self._first(init, team)
-
-    def run_stage(self, team: Members, stage: int, hidden: Array) -> list[Record]:
-        records = []
-        for cycle in range(self.clock.cycles_per_stage):
-            span, opening = self.clock.span(stage, cycle), {}
-            if stage == cycle == 0 and self.init and not team.trained.all():
-                middle = span.stop / 2
-                opening = self._open(team, hidden, Span(span.start, middle))
-                span = Span(middle, span.stop)
-            limits = self.plan.at(stage, self.clock.n_stages, len(self.Z), len(team))
-            record = {"stage": stage, **limits}
-            record |= self._reassign(team, limits, hidden, compete=cycle > 0)
-            record |= self.teach(team, self.weights, hidden, span)
-            record["steps"] += opening.get("steps", 0)
-            record["train_time"] += opening.get("train_time", 0)
-            records.append(record)
-            if not (record["accepted"] or team.stepwise.any()):
-                break  # no member has changed, so the next proposal would not either
-        return records
-
-    def _open(self, team: Members, hidden: Array, span: Span) -> Record:
-        """Train the members on their first samples, choosing the start if need be."""
-        began = time.perf_counter()
-        if len(self._plans) > 1 and hidden.any():
-            errors = {}
-            for init in self._plans:
-                self.teach(team, self._first(init, team), hidden, span)
-                errors[init] = hidden_error(team, self.Z, hidden, self._aggregator)
-            self.init = min(errors, key=lambda init: round(errors[init], 9))
-        record = self.teach(team, self._first(self.init, team), hidden, span)
-        return record | {"train_time": time.perf_counter() - began}
-
-    def _first(self, init: str | None, team: Members) -> Array:
-        data, m = team.data, len(team)
-        if init == "bootstrap":
-            return bootstrap(data.weight, m, 1.0, self.seed)
-        k = self._plans[init].estimators_per_sample[0]
-        if init == "cells":
-            return cells(self.Z, data.y, m, k, self.seed) * data.weight[:, None]
-        return regions(self.Z, m, k, self.seed) * data.weight[:, None]
-
-    def _reassign(
-        self, team: Members, limits: Record, hidden: Array, *, compete: bool
-    ) -> Record:
-        """Propose an assignment. If it must ``compete``, keep it only if it is better.
-
-        A stage's first proposal does not, as the last one may break the new limits.
+        A sample goes to at most k members, and a member takes at most p samples.
         """
-        start = time.perf_counter()
-        losses = team.losses()
-        reward = _BETA - self._smoothed(losses, team.data.weight * ~hidden)
-        terms = self._diversity_terms(limits, len(team))
-        measured = time.perf_counter()
-        ties = derive_seed(self.seed, _TIES)
-        proposal = assign(reward, limits["k"], limits["p"], random_state=ties, **terms)
-        value = objective(proposal, reward, **terms)
-        current = objective(self.held, reward, **terms) if compete else -math.inf
-        if value > current:
-            self.held = proposal
-            self.weights = self._with_background(proposal, team)
-        return {
-            "objective": max(value, current),
-            "accepted": bool(value > current),
-            "assigned_loss": float(losses[self.held].mean()),
-            "loss_time": measured - start,
-            "assign_time": time.perf_counter() - measured,
-        }
+        members, ties = self.members, derive_seed(self.seed, _TIES)
+        k, p, intra, inter = self.params.at(stage, len(self.Z), len(members))
+        diversity = self._diversity_terms(intra, inter)
+        assignment, records = np.empty(0, dtype=bool), list[Record]()
+        for span in cycles:
+            began = time.perf_counter()
+            losses = members.losses()
+            reward = _BETA - self._smoothed(losses)
 
-    def _smoothed(self, losses: Array, weight: Array) -> Array:
-        """Blend each sample's losses with its neighbours' weighted mean.
+            measured = time.perf_counter()
+            proposal = assign(reward, k, p, random_state=ties, **diversity)
+            proposed = objective(proposal, reward, **diversity)
+            # The first proposal has no rival: the last stage's may break the limits.
+            held = objective(assignment, reward, **diversity) if records else -math.inf
+            accepted = bool(proposed > held)
+            assignment = proposal if accepted else assignment
 
-        A hidden sample has weight 0 here, and is known only by its neighbours.
-        """
-        smoothing = np.where(weight > 0, self.plan.smoothing, 1.0)[:, None]
-        if not smoothing.any():
-            return losses.astype(np.float64)
-        total = (self._neighbors @ weight)[:, None]
-        own = np.where(weight[:, None] > 0, losses, MAX_LOSS).astype(np.float64)
-        nearby = self._neighbors @ (losses * weight[:, None])
-        nearby = np.divide(nearby, total, out=own.copy(), where=total > 0)
-        return own + smoothing * (nearby - own)
+            assigned = time.perf_counter()
+            weights = self.with_background(assignment)
+            steps = members.fit(weights, span, self.seed)
 
-    def _diversity_terms(self, limits: Record, m: int) -> Record:
-        """Scale the two weights so that 1 is worth about one unit of loss a pair.
+            records.append(
+                {"stage": stage, "k": k, "p": p, "intra": intra, "inter": inter}
+                | {"objective": max(proposed, held), "accepted": accepted}
+                | {"assigned_loss": float(losses[assignment].mean())}
+                | {"loss_time": measured - began, "assign_time": assigned - measured}
+                | training_record(weights, steps, assigned)
+            )
+            if not (accepted or members.stepwise.any()):
+                break  # No member has changed, so the next proposal would not either.
+        return assignment, records
 
-        A sample in untouched ground covers the kernel's mass around it, once for its
-        member and once in each of that member's m - 1 pairs.
-        """
-        if not (limits["intra"] or limits["inter"]):
-            return {}
-        similarity, mass = self._similarity
-        return {
-            "similarity": similarity,
-            "intra": limits["intra"] / mass,
-            "inter": limits["inter"] / (mass * max(m - 1, 1)),
-        }
-
-    def _with_background(self, held: Array, team: Members) -> Array:
+    def with_background(self, assignment: Array) -> Array:
         """Weigh each member's own samples, and its background, which never changes.
 
         A member that learns step by step draws on all other samples, less often than
         on its own. A refitted one may take no weights, so it gets a part of them.
         """
-        data, share = team.data, self.plan.background
-        if share and not team.stepwise.all():
+        data, stepwise = self.members.data, self.members.stepwise
+        held, share = assignment | self.shared[:, None], self.params.background
+        if share and not stepwise.all():
             rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
-            drawn = rng.random(held.shape, np.float32) < share
-            held = held | (drawn & ~team.stepwise)
-        if self.plan.shares_rare_classes and data.y.ndim == 1:
-            sizes = np.bincount(data.y)
-            held = held | (sizes < _RARE * sizes[sizes > 0].mean())[data.y, None]
-        return np.where(held, 1.0, share * team.stepwise) * data.weight[:, None]
+            held |= (rng.random(held.shape, np.float32) < share) & ~stepwise
+        return np.where(held, 1.0, share * stepwise) * data.weight[:, None]
+
+    @cached_property
+    def shared(self) -> Array:
+        """Mark the samples that every member gets: those of a rare class."""
+        y = self.members.data.y
+        if not self.params.shares_rare_classes or y.ndim == 2:
+            return np.zeros(len(y), dtype=bool)
+        sizes = np.bincount(y)
+        return (sizes < _RARE * sizes[sizes > 0].mean())[y]
+
+    def _smoothed(self, losses: Array) -> Array:
+        """Blend each sample's losses with its neighbours' weighted mean."""
+        own, weight = losses.astype(np.float64), self.members.data.weight[:, None]
+        if not self.params.smoothing:
+            return own
+        total, nearby = self._neighbors @ weight, self._neighbors @ (own * weight)
+        nearby = np.divide(nearby, total, out=own.copy(), where=total > 0)
+        return own + self.params.smoothing * (nearby - own)
+
+    def _diversity_terms(self, intra: float, inter: float) -> dict[str, Any]:
+        """Scale the two weights so that 1 is worth about one unit of loss a pair.
+
+        A sample in untouched ground covers the kernel's mass around it, once for its
+        member and once in each of that member's m - 1 pairs.
+        """
+        if not (intra or inter):
+            return {}
+        mass = float(self._similarity.sum()) / len(self.Z)
+        return {
+            "similarity": self._similarity,
+            "intra": intra / mass,
+            "inter": inter / (mass * max(len(self.members) - 1, 1)),
+        }
 
     @cached_property
     def _graph(self) -> tuple[Array, Array]:
-        n_neighbors = self.plan.n_neighbors or _DENSE_SMOOTHING_NEIGHBORS
+        n_neighbors = self.params.n_neighbors or _DENSE_SMOOTHING_NEIGHBORS
         return NeighborIndex(self.Z, self.seed).graph(n_neighbors)
 
     @cached_property
@@ -195,7 +165,24 @@ class Curriculum(Schedule):
         return sparse.csr_array(parts, shape=(n, n))
 
     @cached_property
-    def _similarity(self) -> tuple[sparse.csr_array, float]:
-        graph = None if self.plan.n_neighbors is None else self._graph
-        similarity = similarity_graph(self.Z, graph, self.seed)
-        return similarity, float(similarity.sum()) / len(self.Z)
+    def _similarity(self) -> sparse.csr_array:
+        graph = None if self.params.n_neighbors is None else self._graph
+        return similarity_graph(self.Z, graph, self.seed)
+
+
+def training_record(weights: Array, steps: int, began: float) -> Record:
+    """Describe the training on ``weights`` that began at this time."""
+    return {
+        "steps": steps,
+        "rows_trained": int(np.count_nonzero(weights)),
+        "train_time": time.perf_counter() - began,
+    }
+
+
+def unassigned_record(held: Array) -> Record:
+    """Describe, as a cycle would be, members that hold only the samples of a start."""
+    return (
+        {"k": int(held.sum(axis=1).max()), "p": int(held.sum(axis=0).max())}
+        | {"intra": 0.0, "inter": 0.0, "objective": np.nan, "accepted": True}
+        | {"assigned_loss": np.nan, "loss_time": 0.0, "assign_time": 0.0}
+    )

@@ -5,16 +5,15 @@ from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
-from sk_dive._data.types import Array, Seed
-from sk_dive._ensemble.base import is_auto
-from sk_dive._ensemble.curriculum import Curriculum
-from sk_dive._ensemble.plan import check_curriculum, plan_of
-from sk_dive._ensemble.schedule import Clock, Schedule
-from sk_dive._ensemble.scheduled import ScheduledEnsemble
-from sk_dive._ensemble.tasks import EnsembleClassifier, EnsembleRegressor
-from sk_dive._members.kinds import is_incremental
-from sk_dive._members.members import Members
-from sk_dive._members.spec import listed_estimators
+from sk_dive._data.types import Estimator, Seed
+from sk_dive._ensemble.curriculum_path import check_curriculum, curriculum_path
+from sk_dive._ensemble.path import Path
+from sk_dive._ensemble.run import Run
+from sk_dive._ensemble.staged import StagedEnsemble
+from sk_dive._ensemble.state import FitState
+from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
+from sk_dive._ensemble.validation import Split
+from sk_dive._ensemble.warm_start import EarlierFit
 
 #: The published method, with every addition of this library switched off.
 PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
@@ -35,105 +34,33 @@ PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
 )
 
 
-class DiverseEnsemble(ScheduledEnsemble):
-    """The parameters and the schedule that classifier and regressor share."""
+class DiverseEnsemble(StagedEnsemble):
+    """The path that classifier and regressor share."""
 
     init_: str | None
-    _draws_regions = True
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 10,
-        *,
-        n_stages: int = 4,
-        cycles_per_stage: int = 1,
-        steps_per_cycle: int | str = "auto",
-        init: str | None = "auto",
-        estimators_per_sample: int | tuple[int, int] | str = "auto",
-        capacity: float | tuple[float, float] | str = "auto",
-        intra_diversity: float = 0.1,
-        inter_diversity: float = 0.1,
-        diversity_decay: float = 0.2,
-        loss_smoothing: float | str = "auto",
-        background: float | str = "auto",
-        embedding: Any = "auto",
-        n_neighbors: int | None = 16,
-        aggregator: Any = "auto",
-        engine: str = "auto",
-        reset_weights: bool | None = None,
-        devices: Any = None,
-        validation_fraction: float | None = None,
-        early_stopping: bool = False,
-        n_iter_no_change: int = 3,
-        checkpoint_dir: str | PathLike[str] | None = None,
-        replay_size: int = 5000,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.n_stages = n_stages
-        self.cycles_per_stage = cycles_per_stage
-        self.steps_per_cycle = steps_per_cycle
-        self.init = init
-        self.estimators_per_sample = estimators_per_sample
-        self.capacity = capacity
-        self.intra_diversity = intra_diversity
-        self.inter_diversity = inter_diversity
-        self.diversity_decay = diversity_decay
-        self.loss_smoothing = loss_smoothing
-        self.background = background
-        self.embedding = embedding
-        self.n_neighbors = n_neighbors
-        self.aggregator = aggregator
-        self.engine = engine
-        self.reset_weights = reset_weights
-        self.devices = devices
-        self.validation_fraction = validation_fraction
-        self.early_stopping = early_stopping
-        self.n_iter_no_change = n_iter_no_change
-        self.checkpoint_dir = checkpoint_dir
-        self.replay_size = replay_size
-        self.n_jobs = n_jobs
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _check_params(self) -> None:
         super()._check_params()
-        check_curriculum(self)
+        check_curriculum(self.get_params(deep=False))
 
-    def _clock(self) -> Clock:
-        return Clock(self.n_stages, self.cycles_per_stage)
+    def _path(
+        self,
+        members: list[Estimator],
+        n_samples: int,
+        earlier: EarlierFit | None,
+        *,
+        whole: bool = False,
+    ) -> Path:
+        params, epochs = self.get_params(deep=False), self._epochs(members, n_samples)
+        return curriculum_path(params, epochs, earlier, whole=whole)
 
-    def _tries_starts(self) -> bool:
-        # Trying a start and going back is free only for members that are refitted.
-        members = listed_estimators(self.estimator)
-        refitted = bool(members) and not any(map(is_incremental, members))
-        return is_auto(self.init) and refitted
-
-    def _ends_as_it_starts(self) -> bool:
-        # Other settings may turn generalists into specialists, who need a router.
-        own = self.estimators_per_sample, self.background
-        return self.init is not None and all(map(is_auto, own))
-
-    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
-        starts = ["kmeans" if is_auto(self.init) else self.init]
-        if self._tries_starts():
-            warm = self.warm_start and hasattr(self, "init_")
-            starts = [self.init_] if warm else ["bootstrap", "cells"]
-        stepwise = bool(team.stepwise.any())
-        plans = {init: plan_of(self, init, stepwise=stepwise) for init in starts}
-        given = (
-            None if is_auto(self.aggregator) else self._new_aggregator(self.aggregator)
-        )
-        return Curriculum(plans, Z, self._clock(), seed, given)
+    def _set_run(self, run: Run, state: FitState, split: Split) -> None:
+        super()._set_run(run, state, split)
+        if run.params.warm_members is None:
+            self.init_ = run.last_step.init
 
 
-class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
+class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     """An ensemble of classifiers trained into complementary experts.
 
     Stage by stage, each sample goes to the members that are best at it, under limits
@@ -149,7 +76,7 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
     n_estimators : int, default=10
         The number of members.
     n_stages : int, default=4
-        The number of stages. The limits and the diversity weights move between them.
+        The most stages. The limits and the diversity weights move between them.
     cycles_per_stage : int, default=1
         The most cycles in a stage. A cycle measures the members' losses, proposes an
         assignment, keeps it if it is better, and trains the members on their samples.
@@ -159,8 +86,9 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
     init : {"auto", "kmeans", "cells", "bootstrap"} or None, default="auto"
         The members' samples before any loss is measured: regions of the embedding,
         each region's classes dealt to different members, or draws with replacement.
-        None starts from untrained nets. "auto" is "kmeans" for members that learn step
-        by step; for others it tries "bootstrap" and "cells" on samples kept from them.
+        None starts from untrained nets. "auto" starts from generalists, and lets
+        validation say how far they specialise. The curriculum runs to its end if you
+        set this, ``estimators_per_sample``, ``capacity`` or ``steps_per_cycle``.
     estimators_per_sample : int, pair of int or "auto", default="auto"
         The most members that hold one sample, as (first stage, last stage) or one
         number for both. Capped at ``n_estimators``. "auto" follows from the start.
@@ -192,7 +120,7 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
         whose memory grows with the square of ``n_samples``.
     aggregator : str or aggregator, default="auto"
         How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses on samples that are kept from the members for part of the fit.
+        "auto" chooses an average or a router by validation, and calibrates it.
     engine : {"auto", "stacked", "separate"}, default="auto"
         Whether nets train as one tensor program, or one by one. "auto" stacks where
         that is correct and faster.
@@ -201,12 +129,20 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
         keeps the given ones, and None keeps them with a warning.
     devices : list, default=None
         Torch devices over which nets are spread. None leaves each net's own.
+    cv : "auto", int, splitter or list of (train, test) positions, default="auto"
+        The folds on which choices are validated. "auto" takes the cheapest that are
+        reliable at this size, and none if there is nothing to choose.
+    scoring : str or callable, default=None
+        The scikit-learn scorer, or its name, that the choices and early stopping raise.
+        With None the choices go by log loss, and all else by accuracy.
+    class_weight : dict or "balanced", default=None
+        Multiplies each sample's weight by that of its class, throughout the fit.
     validation_fraction : float, default=None
-        The share of the samples that is never trained on, and on which each stage's
-        accuracy is recorded. Ignored if :meth:`fit` is given ``X_val``.
+        The share of the samples that is never trained on, and that validates in place
+        of ``cv``. Every stage is then scored. Ignored if :meth:`fit` gets ``X_val``.
     early_stopping : bool, default=False
         Whether to stop when the validation score stalls, and restore the best stage.
-        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+        Without ``X_val``, ``validation_fraction`` or ``cv``, a tenth is set aside.
     n_iter_no_change : int, default=3
         Early stopping ends the fit after this many stages without a better score.
     checkpoint_dir : str or path, default=None
@@ -234,7 +170,7 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels.
     init_ : str or None
-        The start that was used.
+        The start of the members that were kept.
     assignment_ : ndarray of bool, shape (n_samples, n_estimators)
         Which member held which row of X at the end.
     aggregator_ : aggregator
@@ -245,8 +181,15 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
         The fitted embedding, if one was needed; see :meth:`embed`.
     engine_ : {"stacked", "separate", "mixed"}
         How the members were trained.
+    validation_score_ : float
+        The chosen candidate's score on the validation samples, or NaN if there were
+        none. They also chose it, so it is slightly optimistic.
+    selection_ : dict of lists
+        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
+        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
     history_ : dict of lists
-        One entry a cycle: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
+        One entry a cycle that was kept, or with samples set aside one for each that
+        ran: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
         and ``inter``, ``objective``, ``accepted``, ``assigned_loss``, ``steps``,
         ``rows_trained``, and the seconds ``loss_time``, ``assign_time`` and
         ``train_time``. With validation, ``validation_score`` is NaN but in a stage's
@@ -276,8 +219,75 @@ class DiverseEnsembleClassifier(DiverseEnsemble, EnsembleClassifier):
     (150, 10)
     """
 
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        n_stages: int = 4,
+        cycles_per_stage: int = 1,
+        steps_per_cycle: int | str = "auto",
+        init: str | None = "auto",
+        estimators_per_sample: int | tuple[int, int] | str = "auto",
+        capacity: float | tuple[float, float] | str = "auto",
+        intra_diversity: float = 0.1,
+        inter_diversity: float = 0.1,
+        diversity_decay: float = 0.2,
+        loss_smoothing: float | str = "auto",
+        background: float | str = "auto",
+        embedding: Any = "auto",
+        n_neighbors: int | None = 16,
+        aggregator: Any = "auto",
+        engine: str = "auto",
+        reset_weights: bool | None = None,
+        devices: Any = None,
+        cv: Any = "auto",
+        scoring: Any = None,
+        class_weight: Any = None,
+        validation_fraction: float | None = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 3,
+        checkpoint_dir: str | PathLike[str] | None = None,
+        replay_size: int = 5000,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.n_stages = n_stages
+        self.cycles_per_stage = cycles_per_stage
+        self.steps_per_cycle = steps_per_cycle
+        self.init = init
+        self.estimators_per_sample = estimators_per_sample
+        self.capacity = capacity
+        self.intra_diversity = intra_diversity
+        self.inter_diversity = inter_diversity
+        self.diversity_decay = diversity_decay
+        self.loss_smoothing = loss_smoothing
+        self.background = background
+        self.embedding = embedding
+        self.n_neighbors = n_neighbors
+        self.aggregator = aggregator
+        self.engine = engine
+        self.reset_weights = reset_weights
+        self.devices = devices
+        self.cv = cv
+        self.scoring = scoring
+        self.class_weight = class_weight
+        self.validation_fraction = validation_fraction
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
+        self.checkpoint_dir = checkpoint_dir
+        self.replay_size = replay_size
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
 
-class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
+
+class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     """An ensemble of regressors trained into complementary experts.
 
     It follows the curriculum of :class:`DiverseEnsembleClassifier`, for one target or
@@ -292,7 +302,7 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
     n_estimators : int, default=10
         The number of members.
     n_stages : int, default=4
-        The number of stages. The limits and the diversity weights move between them.
+        The most stages. The limits and the diversity weights move between them.
     cycles_per_stage : int, default=1
         The most cycles in a stage. A cycle measures the members' losses, proposes an
         assignment, keeps it if it is better, and trains the members on their samples.
@@ -302,8 +312,9 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
     init : {"auto", "kmeans", "cells", "bootstrap"} or None, default="auto"
         The members' samples before any loss is measured: regions of the embedding,
         which "cells" also means here, or draws with replacement.
-        None starts from untrained nets. "auto" is "kmeans" for members that learn step
-        by step; for others it tries "bootstrap" and "cells" on samples kept from them.
+        None starts from untrained nets. "auto" starts from generalists, and lets
+        validation say how far they specialise. The curriculum runs to its end if you
+        set this, ``estimators_per_sample``, ``capacity`` or ``steps_per_cycle``.
     estimators_per_sample : int, pair of int or "auto", default="auto"
         The most members that hold one sample, as (first stage, last stage) or one
         number for both. Capped at ``n_estimators``. "auto" follows from the start.
@@ -335,7 +346,7 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
         whose memory grows with the square of ``n_samples``.
     aggregator : str or aggregator, default="auto"
         How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses on samples that are kept from the members for part of the fit.
+        "auto" chooses an average or a router by validation, and calibrates it.
     engine : {"auto", "stacked", "separate"}, default="auto"
         Whether nets train as one tensor program, or one by one. "auto" stacks where
         that is correct and faster.
@@ -344,12 +355,18 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
         keeps the given ones, and None keeps them with a warning.
     devices : list, default=None
         Torch devices over which nets are spread. None leaves each net's own.
+    cv : "auto", int, splitter or list of (train, test) positions, default="auto"
+        The folds on which choices are validated. "auto" takes the cheapest that are
+        reliable at this size, and none if there is nothing to choose.
+    scoring : str or callable, default=None
+        The scikit-learn scorer, or its name, that the choices and early stopping raise.
+        With None the choices go by squared error, and all else by R².
     validation_fraction : float, default=None
-        The share of the samples that is never trained on, and on which each stage's
-        R² is recorded. Ignored if :meth:`fit` is given ``X_val``.
+        The share of the samples that is never trained on, and that validates in place
+        of ``cv``. Every stage is then scored. Ignored if :meth:`fit` gets ``X_val``.
     early_stopping : bool, default=False
         Whether to stop when the validation score stalls, and restore the best stage.
-        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+        Without ``X_val``, ``validation_fraction`` or ``cv``, a tenth is set aside.
     n_iter_no_change : int, default=3
         Early stopping ends the fit after this many stages without a better score.
     checkpoint_dir : str or path, default=None
@@ -374,7 +391,7 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
     estimators_ : list of regressors
         The fitted members. A constant predictor stands in for one that had no samples.
     init_ : str or None
-        The start that was used.
+        The start of the members that were kept.
     assignment_ : ndarray of bool, shape (n_samples, n_estimators)
         Which member held which row of X at the end.
     aggregator_ : aggregator
@@ -385,8 +402,15 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
         The fitted embedding, if one was needed; see :meth:`embed`.
     engine_ : {"stacked", "separate", "mixed"}
         How the members were trained.
+    validation_score_ : float
+        The chosen candidate's score on the validation samples, or NaN if there were
+        none. They also chose it, so it is slightly optimistic.
+    selection_ : dict of lists
+        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
+        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
     history_ : dict of lists
-        One entry a cycle: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
+        One entry a cycle that was kept, or with samples set aside one for each that
+        ran: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
         and ``inter``, ``objective``, ``accepted``, ``assigned_loss``, ``steps``,
         ``rows_trained``, and the seconds ``loss_time``, ``assign_time`` and
         ``train_time``. With validation, ``validation_score`` is NaN but in a stage's
@@ -411,3 +435,68 @@ class DiverseEnsembleRegressor(DiverseEnsemble, EnsembleRegressor):
     >>> model.fit(X, y).score(X, y) > 0.9
     True
     """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        n_stages: int = 4,
+        cycles_per_stage: int = 1,
+        steps_per_cycle: int | str = "auto",
+        init: str | None = "auto",
+        estimators_per_sample: int | tuple[int, int] | str = "auto",
+        capacity: float | tuple[float, float] | str = "auto",
+        intra_diversity: float = 0.1,
+        inter_diversity: float = 0.1,
+        diversity_decay: float = 0.2,
+        loss_smoothing: float | str = "auto",
+        background: float | str = "auto",
+        embedding: Any = "auto",
+        n_neighbors: int | None = 16,
+        aggregator: Any = "auto",
+        engine: str = "auto",
+        reset_weights: bool | None = None,
+        devices: Any = None,
+        cv: Any = "auto",
+        scoring: Any = None,
+        validation_fraction: float | None = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 3,
+        checkpoint_dir: str | PathLike[str] | None = None,
+        replay_size: int = 5000,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.n_stages = n_stages
+        self.cycles_per_stage = cycles_per_stage
+        self.steps_per_cycle = steps_per_cycle
+        self.init = init
+        self.estimators_per_sample = estimators_per_sample
+        self.capacity = capacity
+        self.intra_diversity = intra_diversity
+        self.inter_diversity = inter_diversity
+        self.diversity_decay = diversity_decay
+        self.loss_smoothing = loss_smoothing
+        self.background = background
+        self.embedding = embedding
+        self.n_neighbors = n_neighbors
+        self.aggregator = aggregator
+        self.engine = engine
+        self.reset_weights = reset_weights
+        self.devices = devices
+        self.cv = cv
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
+        self.checkpoint_dir = checkpoint_dir
+        self.replay_size = replay_size
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose

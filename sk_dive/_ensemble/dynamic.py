@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
-from sk_dive._ensemble.base import HOLD_OUT, MEMBERS, _shares, is_auto
-from sk_dive._ensemble.tasks import EnsembleClassifier
+from sk_dive._ensemble.aggregator import route
+from sk_dive._ensemble.base import BaseEnsemble
+from sk_dive._ensemble.seeds import FOLDS, MEMBERS
+from sk_dive._ensemble.tasks import EnsembleClassifierMixin
+from sk_dive._ensemble.validation import Rows, check_cv, user_folds
 from sk_dive._members.alone import fit_alone, numbered
 from sk_dive._members.fitting import Recipe
 from sk_dive._members.kinds import is_frozen, is_net
@@ -26,14 +29,11 @@ from sk_dive._members.spec import templates
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
 
-#: Training and held-out samples, as indices into the training set.
-Fold = tuple[Array, Array]
-
-#: These search for neighbours, and never overrule members that all agree.
-_KEEP_UNANIMITY = KNORAU, KNORAE, OLA, LCA, LocalLoss, DCSKNN
+#: These search for neighbours, and only weigh the members.
+_NEIGHBOR_ROUTERS = KNORAU, KNORAE, OLA, LCA, LocalLoss, DCSKNN
 
 
-class DynamicSelectionClassifier(EnsembleClassifier):
+class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
     """Put an aggregator over any list of classifiers, fitted or not.
 
     A member wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as it is, so
@@ -48,15 +48,19 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         ``name__param``.
     aggregator : str or aggregator, default="auto"
         How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses from the data.
+        "auto" chooses an average or a router by validation, and calibrates it.
     embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
         The space in which the aggregator sees samples. "auto" is learned from the
         labels, and takes gaps, sparse matrices and text. "passthrough" is X itself.
     cv : int, splitter or iterable of (train, test) indices, default=5
         The folds. An integer makes that many shuffled, stratified folds, or one for
-        each sample if there are fewer. Otherwise every sample must be in a test set;
-        for groups, pass ``list(splitter.split(X, y, groups))``.
+        each sample if there are fewer. Otherwise every sample must be in a test set.
         Unused if all members are frozen, or the aggregator learns nothing.
+    scoring : str or callable, default=None
+        The scikit-learn scorer, or its name, by which "auto" chooses. With None it
+        chooses by log loss, and reports accuracy.
+    class_weight : dict or "balanced", default=None
+        Multiplies each sample's weight by that of its class, throughout the fit.
     n_jobs : int, default=None
         How many members are trained at once, through joblib.
     random_state : int, RandomState instance or None, default=None
@@ -75,6 +79,12 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         The positions in X of the samples that the aggregator was given.
     embedding_ : transformer or None
         The fitted embedding, if the aggregator needs one.
+    validation_score_ : float
+        The chosen candidate's score on the validation samples, or NaN if there were
+        none. They also chose it, so it is slightly optimistic.
+    selection_ : dict of lists
+        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
+        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
     n_features_in_ : int
         The number of features seen in :meth:`fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -102,6 +112,8 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         aggregator: Any = "auto",
         embedding: Any = "auto",
         cv: Any = 5,
+        scoring: Any = None,
+        class_weight: Any = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
     ) -> None:
@@ -109,6 +121,8 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         self.aggregator = aggregator
         self.embedding = embedding
         self.cv = cv
+        self.scoring = scoring
+        self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -129,7 +143,7 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         """
         X = self._checked(X)
         linear = all(hasattr(member, "coef_") for member in self.estimators_)
-        if not linear or type(self.aggregator_) not in _KEEP_UNANIMITY:
+        if not linear or not _keeps_unanimity(self.aggregator_):
             return self.classes_[self._proba(X).argmax(axis=1)]
         parts = chunks(n_rows(X), len(self.estimators_) * max(len(self.classes_), 16))
         best = [self._route_disputed(take_rows(X, part)) for part in parts]
@@ -143,33 +157,74 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         disputed = np.flatnonzero((votes != best[:, None]).any(axis=1))
         if len(disputed):
             outputs = outputs[disputed][:, self._active]
-            Z, shape = self._embed(take_rows(X, disputed)), outputs.shape[:2]
-            weights = _shares(aggregator, aggregator.select(Z), shape)
-            weights = aggregator.reweight(Z, outputs, weights)
-            answer = aggregator.combine(outputs, _shares(aggregator, weights, shape))
+            Z = self._embed(take_rows(X, disputed))
+            routed = route(aggregator, Z, outputs.shape[1], lambda _: outputs)
+            answer = aggregator.combine(*routed)
             best[disputed] = answer.argmax(axis=1)
         return best
 
+    def fit(
+        self,
+        X: Samples,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Train the members and the aggregator.
+
+        If this fails or is interrupted, the ensemble is as it was before the call.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Or anything else that the members take: texts, images, ``SliceDict``.
+        y : array-like of shape (n_samples,)
+            Class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            For numbers and texts, a weight of 2 equals a repeated sample. A sample of
+            weight 0 has no influence.
+        groups : array-like of shape (n_samples,), default=None
+            Each sample's person, site or other group. No group is on both sides of a
+            fold.
+        **fit_params : dict
+            Passed to the members that request them by metadata routing.
+
+        Returns
+        -------
+        self : object
+        """
+        with self._restored_on_error():
+            self._fit(
+                X, y, sample_weight, groups, self._with_groups(fit_params, groups)
+            )
+        return self
+
     def _fit(
-        self, X: Samples, y: Any, sample_weight: Any, fit_params: Mapping[str, Any]
+        self,
+        X: Samples,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        fit_params: Mapping[str, Any],
     ) -> None:
         self._check_params()
         pool = templates(
             self.estimators, len(self.estimators), labels=True, name="estimators"
         )
-        data = self._prepare(pool, X, y, sample_weight, fit_params)
+        data = self._prepare(pool, X, y, sample_weight, groups, fit_params)
         data = self._with_frozen_classes(data, pool)
+        checksum, data = _label_checksum(data), self._class_weighted(data)
         params = self._route_fit_params(fit_params, data, len(pool)) or [{}] * len(pool)
         recipes = [
             Recipe(i, model, derive_seed(self._seed, MEMBERS, i), params=params[i])
             for i, model in enumerate(pool)
             if not is_frozen(model)
         ]
-        learns = (
-            is_auto(self.aggregator)
-            or self._new_aggregator(self.aggregator).needs_outputs
-        )
-        folds = self._folds(data, X, y) if recipes and learns else []
+        given = self._given_aggregator()
+        learns = given is None or given.needs_outputs
+        folds = self._folds(data, X, y, groups) if recipes and learns else []
         # Nets in threads would share torch's generator.
         nets = any(map(is_net, pool))
         with Workers(data, self.n_jobs) as workers:
@@ -178,13 +233,17 @@ class DynamicSelectionClassifier(EnsembleClassifier):
             tasks = [(recipe, fold) for recipe in recipes for fold in folds]
             answers = workers.map(_answer_held_out, tasks, processes_only=nets)
         self._set_members([m if is_frozen(m) else next(fitted) for m in pool])
-        self._trained_on = _label_checksum(data) if recipes else None
+        self._trained_on = checksum if recipes else None
         unseen: dict[int, Array] = {}
         for (recipe, (_, test)), answer in zip(tasks, answers, strict=True):
             if recipe.index not in unseen:
                 unseen[recipe.index] = np.zeros((len(data), data.task.n_outputs))
             unseen[recipe.index][test] = answer
-        self._fit_aggregator(self.aggregator, data, self._fair_outputs(data, unseen))
+        outputs_of = self._fair_outputs(data, unseen)
+        # The user's own folds say which samples must be kept apart, for a router too.
+        own_folds = None if isinstance(self.cv, Integral) else folds or None
+        aggregator = self._choose_aggregator(data, outputs_of, own_folds)
+        self._fit_aggregator(aggregator, data, outputs_of)
 
     def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
         data = super()._labelled(X, y, sample_weight)
@@ -205,9 +264,7 @@ class DynamicSelectionClassifier(EnsembleClassifier):
                 "classifiers or of (name, classifier) pairs. For the members of a "
                 "fitted ensemble, pass [FrozenEstimator(m) for m in its estimators_]."
             )
-        cv = self.cv
-        if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
-            check_number("cv", cv, 2, integer=True)
+        check_cv(self.cv)
         check_number("n_jobs", self.n_jobs, -np.inf, integer=True, also=[None])
 
     def _with_frozen_classes(
@@ -224,17 +281,16 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         self.classes_, self._task = classes, Classification(classes)
         return replace(data, y=encode(own, self._task)[data.y], task=self._task)
 
-    def _folds(self, data: TrainingSet, X: Samples, y: Any) -> list[Fold]:
+    def _folds(self, data: TrainingSet, X: Samples, y: Any, groups: Any) -> list[Rows]:
         """Give folds in which no sample that can be memorised is on both sides."""
         everything = np.arange(len(data))
         if isinstance(self.cv, Integral):
-            dealt = deal_folds(data, int(self.cv), derive_seed(self._seed, HOLD_OUT))
+            dealt = deal_folds(data, int(self.cv), derive_seed(self._seed, FOLDS))
             folds = [(everything, test) for test in dealt]
         else:
-            splits = self.cv.split(X, y) if hasattr(self.cv, "split") else self.cv
             folds = [
                 (data.position[train], np.setdiff1d(data.position[test], -1))
-                for train, test in splits
+                for train, test in user_folds(self.cv, data, X, y, groups)
             ]
             missed = np.setdiff1d(everything, np.hstack([[], *(f[1] for f in folds)]))
             if len(missed):
@@ -269,7 +325,13 @@ class DynamicSelectionClassifier(EnsembleClassifier):
         return "fit"
 
 
-def _answer_held_out(data: TrainingSet, recipe: Recipe, fold: Fold) -> Array:
+def _keeps_unanimity(aggregator: Any) -> bool:
+    """Tell whether a class that all members name is sure to be the answer."""
+    corrections = (getattr(aggregator, name, 0) for name in ("scale", "offset"))
+    return type(aggregator) in _NEIGHBOR_ROUTERS and not any(map(np.ptp, corrections))
+
+
+def _answer_held_out(data: TrainingSet, recipe: Recipe, fold: Rows) -> Array:
     train, test = fold
     member = fit_alone(data, recipe, train)
     with numbered(recipe.index):

@@ -1,10 +1,9 @@
 """How much memory a fit's own arrays will take, beside X and the members."""
 
-from typing import Any
-
 from sk_dive._data.memory import check_memory
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._ensemble.base import n_aggregator_samples
+from sk_dive._ensemble.aggregator import n_aggregator_samples
+from sk_dive.aggregation import BaseAggregator
 
 #: Bytes for each (sample, member) pair: losses, rewards and the solver's heap.
 _PER_PAIR = 80
@@ -14,11 +13,12 @@ _PER_EDGE = 48
 _PER_OUTPUT = 16
 
 
-def check_footprint(ensemble: Any, data: TrainingSet, aggregator: Any) -> None:
-    """Refuse a fit that is too large, naming its largest part."""
-    n, m = len(data), ensemble.n_estimators
+def check_footprint(
+    data: TrainingSet, m: int, n_neighbors: int | None, aggregator: BaseAggregator
+) -> None:
+    """Refuse a fit that of m members that is too large, naming its largest part."""
+    n = len(data)
     cells = m * data.task.n_outputs
-    n_neighbors = getattr(ensemble, "n_neighbors", 0)
     parts = [
         (
             _PER_PAIR * n * m,

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
+    get_routing_for_object,
     process_routing,
 )
 
@@ -40,12 +41,21 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         return getattr(self, self._spec_name)
 
     @contextmanager
-    def _draft(self) -> Iterator[Self]:
-        """Give a shallow copy to work on, and take its state only on success."""
-        draft = type(self).__new__(type(self))
-        draft.__dict__.update(vars(self))
-        yield draft
-        self.__dict__ = draft.__dict__
+    def _restored_on_error(self) -> Iterator[None]:
+        """Put every attribute back if the block fails or is interrupted."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self._forget(*vars(self))
+            for name, value in before.items():
+                setattr(self, name, value)
+            raise
+
+    def _forget(self, *names: str) -> None:
+        """Delete those of the attributes that exist."""
+        for name in vars(self).keys() & names:
+            delattr(self, name)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, with those of named members as ``name__param``.
@@ -132,6 +142,17 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
 
     def _training_method(self, member: Estimator) -> str:
         return "partial_fit" if is_incremental(member) else "fit"
+
+    def _with_groups(self, fit_params: Mapping[str, Any], groups: Any) -> Any:
+        """Add the groups to the fit parameters, if a member requests them."""
+        if groups is None or not get_config()["enable_metadata_routing"]:
+            return fit_params
+        requested = any(
+            get_routing_for_object(m).consumes(self._training_method(m), ["groups"])
+            for m in listed_estimators(self._spec)
+            if not (is_net(m) or is_frozen(m))
+        )
+        return {**fit_params, "groups": groups} if requested else fit_params
 
     def _route_fit_params(
         self, fit_params: Mapping[str, Any], data: TrainingSet, n_members: int

@@ -1,6 +1,6 @@
 """What ``partial_fit`` remembers of earlier batches: a bounded random sample.
 
-Members rehearse on it, so that a batch which misses classes does not erase them, and
+Members train on it again, so that a batch which misses classes does not erase them, and
 the aggregator learns from it how the members do now.
 """
 
@@ -13,7 +13,7 @@ from sk_dive._data.training_set import TrainingSet, weighted_set
 from sk_dive._data.types import Array
 
 #: A batch is joined by as many remembered samples as it has, or by this many.
-_FEWEST_REHEARSED = 500
+_FEWEST_REPLAYED = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,12 @@ class Replay:
 class Round:
     """One call of ``partial_fit``.
 
-    Members train on ``lesson``, which is traced to the batch. The aggregator learns
-    from ``pool``.
+    Members train on ``training``, which is traced to the batch. The aggregator learns
+    from ``pool``. ``new`` holds the rows of the batch that are not remembered ones.
     """
 
-    lesson: TrainingSet
+    training: TrainingSet
+    new: Array
     pool: TrainingSet
     replay: Replay
 
@@ -59,12 +60,13 @@ def next_round(old: Replay | None, batch: TrainingSet, size: int, seed: int) -> 
     priority = rng.random(len(pool))
     if old:
         priority[remembered] = old.priority
-    rehearsed = rng.permutation(remembered)[: max(len(batch), _FEWEST_REHEARSED)]
-    rows = np.union1d(arrived, rehearsed)
+    replayed = rng.permutation(remembered)[: max(len(batch), _FEWEST_REPLAYED)]
+    rows = np.union1d(arrived, replayed)
     kept = np.sort(np.argsort(priority)[:size])
     memory = replace(pool.subset(kept), source=pool.source[kept])
     return Round(
         pool.subset(rows, traced=True),
+        np.flatnonzero(np.isin(pool.position, np.setdiff1d(arrived, remembered))),
         pool,
         Replay(memory, priority[kept], n_seen + len(batch.position)),
     )

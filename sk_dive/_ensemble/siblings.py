@@ -1,26 +1,46 @@
 """The ordinary ensembles, on the same members and aggregators."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from sk_dive._data.params import check_number, derive_seed
+from sk_dive._data.params import check_number, derive_seed, is_auto
 from sk_dive._data.rows import is_slice_container
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Array, Seed
-from sk_dive._ensemble.base import SCHEDULE
-from sk_dive._ensemble.schedule import Schedule
-from sk_dive._ensemble.scheduled import ScheduledEnsemble
-from sk_dive._ensemble.starts import bootstrap, regions
-from sk_dive._ensemble.tasks import EnsembleClassifier
-from sk_dive._members.members import Members, Setup
+from sk_dive._data.types import Array, Estimator, Seed
+from sk_dive._ensemble.path import Path, ending_anywhere, plain_steps, with_opening
+from sk_dive._ensemble.seeds import SUBSETS
+from sk_dive._ensemble.staged import StagedEnsemble
+from sk_dive._ensemble.tasks import EnsembleClassifierMixin
+from sk_dive._ensemble.warm_start import EarlierFit
 
 
-class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
+class PlainEnsemble(EnsembleClassifierMixin, StagedEnsemble):
+    """Keeps each member on the samples of its start, which ``_start`` names."""
+
+    def _start(self) -> tuple[str, float]:
+        """Return the start and its size."""
+        raise NotImplementedError
+
+    def _path(
+        self,
+        members: list[Estimator],
+        n_samples: int,
+        earlier: EarlierFit | None,
+        *,
+        whole: bool = False,
+    ) -> Path:
+        steps = plain_steps(*self._start(), self.n_stages)
+        free = is_auto(self.aggregator) and is_auto(self.steps_per_cycle)
+        epochs = self._epochs(members, n_samples)
+        if free and epochs is not None and not (whole or earlier):
+            steps = ending_anywhere(with_opening(steps, epochs))
+        return Path.of(steps)
+
+
+class RandInitEnsembleClassifier(PlainEnsemble):
     """An ensemble whose members train on all samples and differ only in their seed.
 
     Parameters
@@ -42,7 +62,7 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         "last_layer" is what a briefly trained net feeds its last layer.
     aggregator : str or aggregator, default="average"
         How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses on samples that are kept from the members for part of the fit.
+        "auto" chooses an average or a router by validation, and calibrates it.
     engine : {"auto", "stacked", "separate"}, default="auto"
         Whether nets train as one tensor program, or one by one. "auto" stacks where
         that is correct and faster.
@@ -51,12 +71,20 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         keeps the given ones, and None keeps them with a warning.
     devices : list, default=None
         Torch devices over which nets are spread. None leaves each net's own.
+    cv : "auto", int, splitter or list of (train, test) positions, default="auto"
+        The folds on which choices are validated. "auto" takes the cheapest that are
+        reliable at this size, and none if there is nothing to choose.
+    scoring : str or callable, default=None
+        The scikit-learn scorer, or its name, that the choices and early stopping raise.
+        With None the choices go by log loss, and all else by accuracy.
+    class_weight : dict or "balanced", default=None
+        Multiplies each sample's weight by that of its class, throughout the fit.
     validation_fraction : float, default=None
-        The share of the samples that is never trained on, and on which each stage's
-        accuracy is recorded. Ignored if :meth:`fit` is given ``X_val``.
+        The share of the samples that is never trained on, and that validates in place
+        of ``cv``. Every stage is then scored. Ignored if :meth:`fit` gets ``X_val``.
     early_stopping : bool, default=False
         Whether to stop when the validation score stalls, and restore the best stage.
-        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+        Without ``X_val``, ``validation_fraction`` or ``cv``, a tenth is set aside.
     n_iter_no_change : int, default=3
         Early stopping ends the fit after this many stages without a better score.
     checkpoint_dir : str or path, default=None
@@ -91,6 +119,12 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         The fitted embedding, if one was needed; see :meth:`embed`.
     engine_ : {"stacked", "separate", "mixed"}
         How the members were trained.
+    validation_score_ : float
+        The chosen candidate's score on the validation samples, or NaN if there were
+        none. They also chose it, so it is slightly optimistic.
+    selection_ : dict of lists
+        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
+        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
     history_ : dict of lists
         One entry a stage: ``stage``, ``steps``, ``rows_trained``, ``train_time`` in
         seconds, and with validation ``validation_score``.
@@ -124,6 +158,9 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         engine: str = "auto",
         reset_weights: bool | None = None,
         devices: Any = None,
+        cv: Any = "auto",
+        scoring: Any = None,
+        class_weight: Any = None,
         validation_fraction: float | None = None,
         early_stopping: bool = False,
         n_iter_no_change: int = 3,
@@ -143,6 +180,9 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         self.engine = engine
         self.reset_weights = reset_weights
         self.devices = devices
+        self.cv = cv
+        self.scoring = scoring
+        self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.early_stopping = early_stopping
         self.n_iter_no_change = n_iter_no_change
@@ -153,23 +193,18 @@ class RandInitEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
-        shape = len(team.data), len(team)
-        weights = np.broadcast_to(team.data.weight[:, None], shape)
-        return Schedule(weights, self._clock(), seed)
+    def _start(self) -> tuple[str, float]:
+        return "all", 1.0
 
 
 class RegionEnsembleClassifier(RandInitEnsembleClassifier):
     """A control: each sample goes to the members of its 2 nearest k-means centres."""
 
-    _draws_regions = True
-
-    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
-        weights = regions(Z, len(team), 2, seed) * team.data.weight[:, None]
-        return Schedule(weights, self._clock(), seed)
+    def _start(self) -> tuple[str, float]:
+        return "kmeans", 2
 
 
-class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
+class BaggingEnsembleClassifier(PlainEnsemble):
     """An ensemble whose members each train on samples drawn with replacement.
 
     Parameters
@@ -196,7 +231,7 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         "last_layer" is what a briefly trained net feeds its last layer.
     aggregator : str or aggregator, default="average"
         How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses on samples that are kept from the members for part of the fit.
+        "auto" chooses an average or a router by validation, and calibrates it.
     engine : {"auto", "stacked", "separate"}, default="auto"
         Whether nets train as one tensor program, or one by one. "auto" stacks where
         that is correct and faster.
@@ -205,12 +240,20 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         keeps the given ones, and None keeps them with a warning.
     devices : list, default=None
         Torch devices over which nets are spread. None leaves each net's own.
+    cv : "auto", int, splitter or list of (train, test) positions, default="auto"
+        The folds on which choices are validated. "auto" takes the cheapest that are
+        reliable at this size, and none if there is nothing to choose.
+    scoring : str or callable, default=None
+        The scikit-learn scorer, or its name, that the choices and early stopping raise.
+        With None the choices go by log loss, and all else by accuracy.
+    class_weight : dict or "balanced", default=None
+        Multiplies each sample's weight by that of its class, throughout the fit.
     validation_fraction : float, default=None
-        The share of the samples that is never trained on, and on which each stage's
-        accuracy is recorded. Ignored if :meth:`fit` is given ``X_val``.
+        The share of the samples that is never trained on, and that validates in place
+        of ``cv``. Every stage is then scored. Ignored if :meth:`fit` gets ``X_val``.
     early_stopping : bool, default=False
         Whether to stop when the validation score stalls, and restore the best stage.
-        Without ``validation_fraction`` or ``X_val``, a tenth is set aside.
+        Without ``X_val``, ``validation_fraction`` or ``cv``, a tenth is set aside.
     n_iter_no_change : int, default=3
         Early stopping ends the fit after this many stages without a better score.
     checkpoint_dir : str or path, default=None
@@ -247,6 +290,12 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         The fitted embedding, if one was needed; see :meth:`embed`.
     engine_ : {"stacked", "separate", "mixed"}
         How the members were trained.
+    validation_score_ : float
+        The chosen candidate's score on the validation samples, or NaN if there were
+        none. They also chose it, so it is slightly optimistic.
+    selection_ : dict of lists
+        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
+        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
     history_ : dict of lists
         One entry a stage: ``stage``, ``steps``, ``rows_trained``, ``train_time`` in
         seconds, and with validation ``validation_score``.
@@ -268,6 +317,8 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
     array([0, 1])
     """
 
+    estimators_features_: list[Array] | None
+
     def __init__(
         self,
         estimator: Any = None,
@@ -282,6 +333,9 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         engine: str = "auto",
         reset_weights: bool | None = None,
         devices: Any = None,
+        cv: Any = "auto",
+        scoring: Any = None,
+        class_weight: Any = None,
         validation_fraction: float | None = None,
         early_stopping: bool = False,
         n_iter_no_change: int = 3,
@@ -303,6 +357,9 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         self.engine = engine
         self.reset_weights = reset_weights
         self.devices = devices
+        self.cv = cv
+        self.scoring = scoring
+        self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.early_stopping = early_stopping
         self.n_iter_no_change = n_iter_no_change
@@ -322,13 +379,19 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
             else:
                 check_number(name, value, 0, 1, above=True)
 
-    def _setup(
-        self, data: TrainingSet, fit_params: Mapping[str, Any], *, warm: bool
-    ) -> Setup:
+    def _start(self) -> tuple[str, float]:
+        size = self.max_samples
+        return "bagging", int(size) if isinstance(size, Integral) else float(size)
+
+    def _keep_members(self, kept: Array) -> None:
+        super()._keep_members(kept)
+        if features := self.estimators_features_:
+            self.estimators_features_ = [features[index] for index in kept]
+
+    def _features(self, data: TrainingSet, *, warm: bool) -> list[Array] | None:
         if not warm:
             self.estimators_features_ = self._draw_features(data)
-        setup = super()._setup(data, fit_params, warm=warm)
-        return replace(setup, features=self.estimators_features_)
+        return self.estimators_features_
 
     def _draw_features(self, data: TrainingSet) -> list[Array] | None:
         size = self.max_features
@@ -342,11 +405,5 @@ class BaggingEnsembleClassifier(ScheduledEnsemble, EnsembleClassifier):
         d = data.X.shape[1]
         check_number("max_features", size, 0, d)
         count = int(size) if isinstance(size, Integral) else max(1, int(size * d))
-        rng = np.random.default_rng(derive_seed(self._seed, SCHEDULE, 1))
+        rng = np.random.default_rng(derive_seed(self._seed, SUBSETS, 1))
         return [np.sort(rng.choice(d, count, False)) for _ in range(self.n_estimators)]
-
-    def _schedule(self, team: Members, Z: Array, seed: int) -> Schedule:
-        size = self.max_samples
-        size = int(size) if isinstance(size, Integral) else float(size)
-        counts = bootstrap(team.data.weight, len(team), size, seed)
-        return Schedule(counts, self._clock(), seed)

@@ -5,10 +5,45 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import euclidean_distances
 
 from sk_dive._data.params import derive_seed
+from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 
 #: k-means finds its centres on at most this many samples.
 _MAX_CLUSTERED = 20_000
+#: After these starts every member has seen samples from everywhere.
+GENERAL = "all", "bagging", "bootstrap"
+
+
+def start_weights(
+    init: str, size: float, data: TrainingSet, Z: Array, n_members: int, seed: int
+) -> Array:
+    """Return how much each member trains on each sample, as (n_samples, n_members).
+
+    ``size`` is the draws a member for "bagging", and the members a sample for
+    "kmeans" and "cells". Only "bagging" may leave a sample to no member.
+    """
+    if init == "all":
+        return np.broadcast_to(data.weight[:, None], (len(data), n_members))
+    if init == "kmeans":
+        return regions(Z, n_members, int(size), seed) * data.weight[:, None]
+    if init == "cells":
+        return cells(Z, data.y, n_members, int(size), seed) * data.weight[:, None]
+    weight = data.without_class_weight(data.weight)
+    if init == "bagging":
+        return bootstrap(weight, n_members, size, seed) * data.class_factor[:, None]
+    return balanced_bootstrap(weight, n_members, seed) * data.class_factor[:, None]
+
+
+def balanced_bootstrap(weight: Array, n_members: int, seed: int) -> Array:
+    """Deal ``n_members`` copies of every sample at random, as (n_samples, n_members).
+
+    Each member's counts are as in a bootstrap. But no sample is left out, or drawn more
+    than another in all, so the members' average keeps the mean of the targets.
+    """
+    repeats = np.ceil(np.minimum(weight, 2**32)).astype(np.int64)
+    chances = np.full(n_members, 1 / n_members)
+    counts = np.random.default_rng(seed).multinomial(n_members * repeats, chances)
+    return counts * (weight / repeats)[:, None]
 
 
 def bootstrap(weight: Array, n_members: int, size: float, seed: int) -> Array:

@@ -1,13 +1,14 @@
 """The prediction methods of classifiers and of regressors."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
+from sk_dive._data.task import Task
 from sk_dive._data.types import Array, Samples
-from sk_dive._ensemble.base import BaseEnsemble
 from sk_dive._members.kinds import has_tags, is_net
 from sk_dive._members.spec import listed_estimators
 
@@ -68,8 +69,11 @@ class ProbabilityClassifier(ClassifierMixin):
         return self.classes_[best]
 
 
-class EnsembleClassifier(ProbabilityClassifier, BaseEnsemble):
-    """An ensemble whose members give probabilities."""
+class EnsembleClassifierMixin(ProbabilityClassifier):
+    """The methods of an ensemble whose members give probabilities."""
+
+    _answer: Callable[..., Array]
+    _outputs: Callable[..., Array]
 
     def _proba(self, X: Samples) -> Array:
         return self._answer(X)
@@ -90,8 +94,14 @@ class EnsembleClassifier(ProbabilityClassifier, BaseEnsemble):
         return self._outputs(self._checked(X))
 
 
-class EnsembleRegressor(RegressorMixin, BaseEnsemble):
-    """An ensemble whose members give numbers."""
+class EnsembleRegressorMixin(RegressorMixin):
+    """The methods of an ensemble whose members give numbers."""
+
+    _answer: Callable[..., Array]
+    _outputs: Callable[..., Array]
+    _checked: Callable[..., Samples]
+    _spec: Any
+    _task: Task
 
     def predict(self, X: Samples) -> Array:
         """Predict the targets, running only the members that are selected.

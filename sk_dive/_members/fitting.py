@@ -14,13 +14,15 @@ from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.task import Classification, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import counts_rows, params_named, takes_weights
+from sk_dive._members.kinds import counts_rows, is_net, params_named, takes_weights
 from sk_dive._members.pool import answer
-from sk_dive._members.trainer import Subset, blame
+from sk_dive._members.trainer import Budget, Subset, blame
 from sk_dive._members.widening import widening
 
 #: A member that counts rows gets its repeats back, up to about this many rows.
 _MAX_REPEATS = 100_000
+#: How a model fails when it has too few samples, or meets one unlike its own.
+SUBSET_ERRORS = ValueError, LookupError, ArithmeticError
 #: How a model refuses labels that are not indices. torch raises the last two.
 _REFUSALS = ValueError, TypeError, IndexError
 _BATCH_SIZE = 128
@@ -64,7 +66,7 @@ def refit(data: TrainingSet, recipe: Recipe, subset: Subset) -> tuple[Estimator,
             try:
                 member = _fit(recipe, data.subset(rows), weight[rows])
                 return member, losses_of(member, data)
-            except (ValueError, LookupError, ArithmeticError):
+            except SUBSET_ERRORS:
                 if len(rows) == len(data):
                     raise
     raise AssertionError("the last subset is the whole training set")
@@ -101,6 +103,15 @@ def steps_alone(member: Estimator, n: int) -> int:
     return min(usual, (getattr(member, "max_iter", None) or _EPOCHS) * per_epoch)
 
 
+def epochs_alone(member: Estimator, n: int) -> float:
+    """Return how often a member that learns step by step passes over n samples."""
+    if is_net(member):
+        from sk_dive._members.skorch.schedule import make_plan
+
+        return make_plan(member, n, Budget()).n_epochs
+    return steps_alone(member, n) * _batch_size(member, n) / n
+
+
 def losses_of(member: Estimator, data: TrainingSet) -> Array:
     """Give one member's loss on every training sample."""
     unit = error_unit(data.y) if data.y.ndim == 2 else None
@@ -134,14 +145,14 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
     member = clone(recipe.template)
     params = {}
     if takes_weights(member) and counts_rows(member):
-        copies = _copies(own, weight)
+        copies = _copies(own, own.without_class_weight(weight))
         rows = np.repeat(np.arange(len(own)), copies)
         own, weight = own.subset(rows), (weight / copies)[rows]
     if (weight != 1).any():
         if takes_weights(member):
             params["sample_weight"] = weight
         else:
-            own = own.subset(np.repeat(np.arange(len(own)), weight.astype(np.intp)))
+            own = own.subset(np.repeat(np.arange(len(own)), _repeats(own, weight)))
     y = own.task.decode(own.y)
     if isinstance(own.task, Classification):
         absent = set(own.task.classes.tolist()) - set(y.tolist())
@@ -173,6 +184,19 @@ def _copies(own: TrainingSet, weight: Array) -> Array:
         weight = np.ones(len(own)) if own.copies is None else own.copies
     share = min(1, max(_MAX_REPEATS, len(own)) / weight.sum())
     return np.maximum(weight * share, 1).round().astype(np.intp)
+
+
+def _repeats(own: TrainingSet, weight: Array) -> Array:
+    """Turn weights into repeats, of which the lightest class has its own number.
+
+    Class weights are seldom whole, so what is left over is carried to the next sample
+    of the class.
+    """
+    if own.class_weight is None:
+        return weight.astype(np.intp)
+    order = np.argsort(own.y, kind="stable")
+    total = np.cumsum(weight[order] / own.class_factor.min()).round()
+    return np.diff(total, prepend=0).astype(np.intp)[np.argsort(order)]
 
 
 def _may_need_indices(member: Estimator, own: TrainingSet) -> bool:

@@ -108,6 +108,18 @@ class Members:
     def __len__(self) -> int:
         return len(self._templates)
 
+    def fit(self, weights: Array, span: Span, seed: int) -> int:
+        """Train each member on its column of the (n_samples, n_members) weights.
+
+        Returns the most steps that one took.
+        """
+        subsets = []
+        for member, column in enumerate(weights.T):
+            rows = np.flatnonzero(column)
+            own_seed = derive_seed(seed, member, *span.start.as_integer_ratio())
+            subsets.append(Subset(rows, column[rows], own_seed) if len(rows) else None)
+        return self.train(subsets, span)
+
     def train(self, subsets: Sequence[Subset | None], span: Span = _WHOLE_FIT) -> int:
         """Give each member its subset, and return the most steps that one took."""
         most = 0

@@ -152,7 +152,7 @@ def check_repeats(recipe: Recipe, data: TrainingSet) -> None:
     if takes_weights(recipe.template):
         return
     name = f"member {recipe.index} ({type(recipe.template).__name__})"
-    repeats = data.weight.sum()
+    repeats = data.weight.sum() / data.class_factor.min()
     shape = getattr(data.X, "shape", len(data))
     cells = data.X.nnz if sparse.issparse(data.X) else np.prod(shape)
     if repeats > len(data):
@@ -162,7 +162,8 @@ def check_repeats(recipe: Recipe, data: TrainingSet) -> None:
             "sample_weight,",
             "pass smaller weights, or a member that takes them",
         )
-    fractional = data.weight[data.weight % 1 != 0]
+    given = data.without_class_weight(data.weight)
+    fractional = given[given % 1 != 0]
     if len(fractional):
         raise ValueError(
             f"{name} takes no sample_weight, and a weight of {fractional[0]} cannot be "

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from sk_dive._data.rows import columns_of, is_slice_container
+from sk_dive._data.rows import columns_of, is_slice_container, n_rows
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Array
+from sk_dive._data.types import Array, Samples
 
 #: Enough samples of a class for scikit-learn's default inner cross-validation.
 _PER_CLASS = 5
@@ -38,13 +38,9 @@ def _additions(data: TrainingSet, order: Array, n_own: int) -> Iterator[Array]:
         rank = np.arange(len(labels)) - np.searchsorted(labels, labels)
         yield by_class[rank == 0]
         yield by_class[rank < _PER_CLASS]
-    X = data.X
-    table = len(getattr(X, "shape", ())) == 2
-    if table and not (sparse.issparse(X) or is_slice_container(X)):
-        columns = columns_of(X)
-        texts = [column.astype(str) for column in columns if column.dtype.kind in "OUS"]
-        yield _one_of_each(texts, order)
-        yield _one_of_each([c for c in columns if c.dtype.kind not in "OUS"], order)
+    if columns := _columns(data.X):
+        yield _one_of_each([c for c in columns if c.dtype.kind == "U"], order)
+        yield _one_of_each([c for c in columns if c.dtype.kind != "U"], order)
     size = max(n_own, _PER_CLASS)
     while size < len(order):
         size *= 2
@@ -57,6 +53,27 @@ def _one_of_each(columns: list[Array], order: Array) -> Array:
     picked = [order[:1]]
     for column in columns:
         first = np.unique(column[order], return_index=True)[1]
-        if len(first) <= min(_MAX_CATEGORIES, len(order) // 2):
+        if _may_be_categories(len(first), len(order)):
             picked.append(order[first])
     return np.concatenate(picked)
+
+
+def has_known_categories(X: Samples, seen: Samples) -> Array:
+    """Mark the samples of X whose categories all occur among the samples ``seen``."""
+    known = np.ones(n_rows(X), dtype=bool)
+    for new, old in zip(_columns(X), _columns(seen), strict=False):
+        values = np.unique(old)
+        if _may_be_categories(len(values), len(old)):
+            known &= np.isin(new, values) | (new != new)
+    return known
+
+
+def _may_be_categories(n_values: int, n_samples: int) -> bool:
+    return n_values <= min(_MAX_CATEGORIES, n_samples // 2)
+
+
+def _columns(X: Samples) -> list[Array]:
+    """Return a dense table's columns, with objects as strings. Other X has none."""
+    if len(getattr(X, "shape", ())) != 2 or sparse.issparse(X) or is_slice_container(X):
+        return []
+    return [c.astype(str) if c.dtype.kind in "OS" else c for c in columns_of(X)]

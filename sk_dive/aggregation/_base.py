@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sk_dive._data.params import check_choice, check_number, draw_seed
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array
-from sk_dive.aggregation._mixing import mix
+from sk_dive.aggregation._mixing import correct, mix
 
 
 class BaseAggregator(Versioned, BaseEstimator):
@@ -148,6 +148,11 @@ class BaseAggregator(Versioned, BaseEstimator):
         """Learn from checked arrays."""
 
 
+def _each_number(name: str, value: Any, **limits: Any) -> None:
+    for number in value if np.ndim(value) == 1 else [value]:
+        check_number(name, number, **limits)
+
+
 _count = partial(check_number, low=1, integer=True)
 
 #: A parameter's name means the same in every built-in aggregator.
@@ -163,6 +168,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "alpha": check_number,
     "concentration": partial(check_number, above=True),
     "temperature": partial(check_number, above=True),
+    "scale": partial(_each_number, above=True),
+    "offset": partial(_each_number, low=-np.inf),
     "mixing": partial(check_choice, choices=["proba", "logit"]),
     "ties": partial(check_choice, choices=["share", "loss"]),
     "voting": partial(check_choice, choices=["hard", "soft"]),
@@ -200,6 +207,43 @@ class MixingAggregator(BuiltInAggregator):
         if getattr(self, "is_regression_", False):
             return mix(outputs, weights)
         return mix(outputs, weights, self.mixing, self.temperature)
+
+
+class CalibratedAggregator(MixingAggregator):
+    """An aggregator whose mixed answer is corrected by ``scale`` and ``offset``."""
+
+    scale: Any
+    offset: Any
+
+    def combine(self, outputs: Array, weights: Array | None) -> Array:
+        """Mix the members' answers by their weights, and correct the result.
+
+        Parameters
+        ----------
+        outputs : ndarray of shape (n_samples, n_members, n_outputs)
+        weights : ndarray of shape (n_samples, n_members) or None
+
+        Returns
+        -------
+        answer : ndarray of shape (n_samples, n_outputs)
+        """
+        answer = super().combine(outputs, weights)
+        self._check_correction(answer.shape[1])
+        numbers = getattr(self, "is_regression_", False)
+        return correct(answer, self.scale, self.offset, probabilities=not numbers)
+
+    def _check_correction(self, n_outputs: int) -> None:
+        for name in "scale", "offset":
+            if np.size(value := getattr(self, name)) not in (1, n_outputs):
+                raise ValueError(
+                    f"{name}={value!r} is not valid; pass one number, or one for each "
+                    f"of the {n_outputs} classes or targets."
+                )
+        if not getattr(self, "is_regression_", False) and np.min(self.offset) < 0:
+            raise ValueError(
+                f"offset={self.offset!r} would give negative probabilities; pass "
+                "numbers >= 0."
+            )
 
 
 def check_training_data(

@@ -1,15 +1,17 @@
 """Routers that judge members by their losses on nearby samples."""
 
+from typing import Any
+
 import numpy as np
 
 from sk_dive._data.task import member_losses
 from sk_dive._data.types import Array, Seed
-from sk_dive.aggregation._base import MixingAggregator
+from sk_dive.aggregation._base import CalibratedAggregator, MixingAggregator
 from sk_dive.aggregation._mixing import rank_members, top_mask, top_weights
 from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbor_mean
 
 
-class LocalLoss(NeighborRouter, MixingAggregator):
+class LocalLoss(NeighborRouter, CalibratedAggregator):
     """Ask the members whose loss is lowest on the nearest training samples.
 
     A member's score is minus its mean clipped loss on the neighbours, weighted by
@@ -29,6 +31,10 @@ class LocalLoss(NeighborRouter, MixingAggregator):
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
         Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    scale : float or array-like of shape (n_outputs,), default=1.0
+        Multiplies each class's probability, or each target, after the mixing.
+    offset : float or array-like of shape (n_outputs,), default=0.0
+        Is then added. Probabilities are made to sum to 1 after both.
     max_samples : int or None, default=100_000
         The most samples to store, drawn at random. None stores all.
     random_state : int, RandomState instance or None, default=None
@@ -63,6 +69,8 @@ class LocalLoss(NeighborRouter, MixingAggregator):
         sharpness: float = 3.0,
         mixing: str = "proba",
         temperature: float = 1.0,
+        scale: Any = 1.0,
+        offset: Any = 0.0,
         max_samples: int | None = 100_000,
         random_state: Seed = None,
     ) -> None:
@@ -72,6 +80,8 @@ class LocalLoss(NeighborRouter, MixingAggregator):
         self.sharpness = sharpness
         self.mixing = mixing
         self.temperature = temperature
+        self.scale = scale
+        self.offset = offset
         self.max_samples = max_samples
         self.random_state = random_state
 

@@ -1,6 +1,7 @@
 """From scores to member weights, and from weights to one answer."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sk_dive._data.types import Array
 
@@ -91,6 +92,18 @@ def temper(proba: Array, temperature: float) -> Array:
     # Dividing by the largest keeps a low temperature from underflowing a whole row.
     largest = proba.max(axis=1, keepdims=True)
     return shares((proba / np.where(largest > 0, largest, 1)) ** (1 / temperature))
+
+
+def correct(
+    answer: Array, scale: ArrayLike, offset: ArrayLike, *, probabilities: bool
+) -> Array:
+    """Scale and shift each of (n, n_outputs) answers. Probabilities still sum to 1."""
+    scale, offset = np.asarray(scale), np.asarray(offset)
+    if (scale == 1).all() and not offset.any():
+        return answer
+    if probabilities:
+        return shares(shares(answer * scale) + offset)
+    return answer * scale + offset
 
 
 def labels_of(outputs: Array) -> Array:

@@ -1,15 +1,21 @@
 """Aggregators that learn nothing from the training samples."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sk_dive._data.params import draw_seed
 from sk_dive._data.types import Array, Seed
-from sk_dive.aggregation._base import MixingAggregator, center_and_scale
+from sk_dive.aggregation._base import (
+    CalibratedAggregator,
+    MixingAggregator,
+    center_and_scale,
+)
 from sk_dive.aggregation._mixing import top_mask, top_weights
 
 
-class Average(MixingAggregator):
+class Average(CalibratedAggregator):
     """Ask every member, and give each the same share.
 
     Parameters
@@ -18,6 +24,10 @@ class Average(MixingAggregator):
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
         Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    scale : float or array-like of shape (n_outputs,), default=1.0
+        Multiplies each class's probability, or each target, after the mixing.
+    offset : float or array-like of shape (n_outputs,), default=0.0
+        Is then added. Probabilities are made to sum to 1 after both.
 
     Examples
     --------
@@ -30,9 +40,18 @@ class Average(MixingAggregator):
     needs_embedding = False
     needs_outputs = False
 
-    def __init__(self, *, mixing: str = "proba", temperature: float = 1.0) -> None:
+    def __init__(
+        self,
+        *,
+        mixing: str = "proba",
+        temperature: float = 1.0,
+        scale: Any = 1.0,
+        offset: Any = 0.0,
+    ) -> None:
         self.mixing = mixing
         self.temperature = temperature
+        self.scale = scale
+        self.offset = offset
 
 
 class Confidence(MixingAggregator):

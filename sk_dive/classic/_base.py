@@ -37,12 +37,12 @@ class ClassicEnsemble(MetaEstimator):
         return self._default() if spec is None else spec
 
     def _fit_atomically(self, *args: Any) -> Self:
-        """Run ``_fit`` on an unfitted copy, and take its state only on success."""
-        with self._draft() as draft:
-            draft.__dict__ = {k: v for k, v in vars(draft).items() if k[-1] != "_"}
-            draft._check_names()
-            draft._seed = draw_seed(self.random_state)
-            draft._fit(*args)
+        """Run ``_fit`` afresh. If it fails, the ensemble is as it was before."""
+        with self._restored_on_error():
+            self._forget(*(name for name in vars(self) if name.endswith("_")))
+            self._check_names()
+            self._seed = draw_seed(self.random_state)
+            self._fit(*args)
         return self
 
     def _trainable(self, n_members: int, *, labels: bool = True) -> list[Estimator]:

@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from sk_dive._data.checks import check_targets
 from sk_dive._data.types import Array, Estimator
-from sk_dive._ensemble.tasks import EnsembleClassifier
+from sk_dive._ensemble.tasks import EnsembleClassifierMixin
 from sk_dive._members.kinds import unfrozen
 from sk_dive._members.spec import named_estimators
 
 
 def check_ensemble(ensemble: Any) -> None:
     """Require one of this library's fitted ensemble classifiers."""
-    if isinstance(ensemble, EnsembleClassifier):
+    if isinstance(ensemble, EnsembleClassifierMixin):
         check_is_fitted(ensemble, "aggregator_")
         return
     if isinstance(ensemble, Pipeline):

@@ -54,9 +54,8 @@ def control(ours: Estimator, method: str) -> Estimator:
     shared = kind().get_params(deep=False)
     params = {k: v for k, v in ours.get_params(deep=False).items() if k in shared}
     # A control has one cycle a stage, so each of our cycles is a stage there.
-    clock = ours._clock()
-    params["n_stages"] = clock.n_cycles
-    params["n_iter_no_change"] *= clock.cycles_per_stage
+    params["n_stages"] *= ours.cycles_per_stage
+    params["n_iter_no_change"] *= ours.cycles_per_stage
     if not routed:
         params["aggregator"] = "average"
     if method == "single":

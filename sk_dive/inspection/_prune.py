@@ -64,7 +64,8 @@ def prune(
     if n_estimators is None:
         n_estimators = (len(trained) + 1) // 2
     check_number("n_estimators", n_estimators, 1, len(trained), integer=True)
-    loss_of = _mixture_loss(ensemble, ensemble._labelled(X, y, sample_weight))
+    data = ensemble._class_weighted(ensemble._labelled(X, y, sample_weight))
+    loss_of = _mixture_loss(ensemble, data)
     chosen = _search(loss_of, len(trained), n_estimators)
     aggregator = _narrowed(ensemble.aggregator_, chosen)
     pruned = copy.copy(ensemble)

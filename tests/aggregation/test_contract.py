@@ -157,8 +157,11 @@ def test_aggregators_that_learn_nothing_fit_on_nothing(name):
 @EVERY
 def test_every_parameter_is_checked_by_name_before_training(name):
     for parameter in AGGREGATORS[name]().get_params():
-        model = AGGREGATORS[name](**{parameter: -1})
-        with pytest.raises(ValueError, match=rf"^{parameter}=-1 is not valid.*; pass"):
+        bad = np.inf if parameter == "offset" else -1
+        model = AGGREGATORS[name](**{parameter: bad})
+        with pytest.raises(
+            ValueError, match=rf"^{parameter}={bad} is not valid.*; pass"
+        ):
             model._check_params()
 
 

@@ -73,7 +73,7 @@ def test_an_ensemble_inside_another_is_trained_by_its_fit(role, monkeypatch):
         "level": CascadeClassifier([inner, GaussianNB()]),
         "member": BaggingEnsembleClassifier(inner, 1),
     }[role]
-    monkeypatch.setattr(DiverseEnsembleClassifier, "_partial_fit", None)
+    monkeypatch.setattr("sk_dive._ensemble.staged.next_round", None)
     assert outer.set_params(random_state=0).fit(X, y).score(X, y) > 0.5
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import signal
 import sys
@@ -8,13 +9,14 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_iris
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from sk_dive import BaggingEnsembleClassifier
 from sk_dive._ensemble.checkpoint import Checkpoint
 from sk_dive._ensemble.digest import digest
+from sk_dive.nets import DefaultModule
 from tests.members.zoo import SpySGD, SpyTree, python, sgd, small, small_net
 
 posix = pytest.mark.skipif(
@@ -25,6 +27,7 @@ posix = pytest.mark.skipif(
 def assert_same(model, unbroken, X):
     assert_array_equal(model.predict_proba(X), unbroken.predict_proba(X))
     assert_array_equal(model.assignment_, unbroken.assignment_)
+    assert model.selection_ == unbroken.selection_
     assert model.history_.keys() == unbroken.history_.keys()
     for name, column in unbroken.history_.items():
         if not name.endswith("_time"):
@@ -35,6 +38,7 @@ def dropout_net():
     return small_net(module__dropout=0.2)
 
 
+ONE_FOLD = ShuffleSplit(1, test_size=0.2, random_state=0)
 CASES = {
     "mixed": lambda **p: small(
         [SpyTree(max_features=2), sgd()], cycles_per_stage=2, **p
@@ -43,30 +47,34 @@ CASES = {
     "separate": lambda **p: small(
         dropout_net(), engine="separate", n_estimators=2, **p
     ),
-    "rehearsed": lambda **p: small(estimators_per_sample="auto", **p),
-    "watched": lambda **p: small(sgd(), early_stopping=True, n_iter_no_change=3, **p),
+    "chosen": lambda **p: small(estimators_per_sample="auto", capacity="auto", **p),
+    "one fold": lambda **p: small(
+        sgd(), estimators_per_sample="auto", capacity="auto", cv=ONE_FOLD, **p
+    ),
+    "stopped": lambda **p: small(sgd(), early_stopping=True, n_iter_no_change=3, **p),
     "bagging": lambda **p: small(sgd(), BaggingEnsembleClassifier, max_features=3, **p),
 }
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_fit_interrupted_after_every_stage_ends_as_an_unbroken_one(
+def test_a_fit_interrupted_after_every_step_ends_as_an_unbroken_one(
     table, tmp_path, monkeypatch, case
 ):
     save, saved = Checkpoint.save, []
 
-    def save_and_interrupt(self, progress):
-        save(self, progress)
-        saved.append(progress.stage)
+    def save_and_interrupt(self, probe, state):
+        save(self, probe, state)
+        saved.append((state.settled, state.latest.position))
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Checkpoint, "save", save_and_interrupt)
     model = CASES[case](n_stages=4, checkpoint_dir=tmp_path)
-    for _ in range(4):
-        with pytest.raises(KeyboardInterrupt):
+    while len(saved) < 30 and not hasattr(model, "estimators_"):
+        with contextlib.suppress(KeyboardInterrupt):
             model.fit(*table)
-    assert saved == [1, 2, 3, 4]
-    assert_same(model.fit(*table), CASES[case](n_stages=4).fit(*table), table[0])
+    assert len(saved) >= 4
+    assert saved == sorted(set(saved))  # no step was taken twice
+    assert_same(model, CASES[case](n_stages=4).fit(*table), table[0])
 
 
 def linear(**params):
@@ -82,6 +90,7 @@ def test_a_killed_process_is_resumed_by_another(tmp_path, spy):
         """
 import sys
 from sklearn.datasets import load_iris
+from sk_dive.nets import DefaultModule
 from tests.members.zoo import TRAPS, SpySGD, small
 TRAPS["partial_fit"] = int(sys.argv[2]), "kill"
 model = small(SpySGD(max_iter=8), n_stages=4, checkpoint_dir=sys.argv[1])
@@ -156,6 +165,36 @@ def test_without_a_random_state_the_saved_seed_is_taken_up(table, tmp_path):
         return small(kind=BaggingEnsembleClassifier, **params).fit(*table)
 
     assert_same(fit(), fit(), table[0])
+
+
+gain = {"built": 1.0, "read": 1.0}
+
+
+def squash(X):
+    return X * gain["read"]
+
+
+def gained_module(*args, **kwargs):
+    module = DefaultModule(*args, **kwargs)
+    module.layers[0].weight.data *= gain["built"]
+    return module
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("built", lambda: small_net(module=gained_module)),
+        ("read", lambda: make_pipeline(FunctionTransformer(squash), SpyTree())),
+    ],
+)
+def test_a_checkpoint_is_not_resumed_once_a_global_that_members_read_has_changed(
+    table, tmp_path, monkeypatch, name, make
+):
+    small(make(), checkpoint_dir=tmp_path).fit(*table)
+    monkeypatch.setitem(gain, name, 3.0)
+    again = small(make(), checkpoint_dir=tmp_path).fit(*table)
+    assert len(list(tmp_path.iterdir())) == 1
+    assert_same(again, small(make()).fit(*table), table[0])
 
 
 def test_nothing_is_written_unless_asked(table, tmp_path, monkeypatch):

@@ -67,7 +67,7 @@ def test_members_train_on_the_workers_and_x_is_sent_once(client, table, monkeypa
     monkeypatch.setattr(TrainingSet, "__getstate__", count, raising=False)
     members = [SpyTree(max_features=2), sgd()]
     model = on_cluster(client, lambda: small(members, n_stages=3).fit(X, y))
-    assert sent == [240]
+    assert sent == [160, 160, 160, 240]  # once for each fold, and for the final fit
     assert model.estimators_[0].pid_ in client.run(os.getpid).values()
     assert_array_equal(
         model.predict_proba(X), small(members, n_stages=3).fit(X, y).predict_proba(X)

@@ -35,7 +35,7 @@ def test_a_noisy_rule_is_learned(model):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_validation_does_not_test_one_label_of_a_row_after_teaching_the_other(seed):
+def test_validation_does_not_test_one_label_of_a_row_after_training_on_the_other(seed):
     model = RandInitEnsembleClassifier(
         TREE, 3, n_stages=1, validation_fraction=0.3, random_state=seed
     )

@@ -121,16 +121,12 @@ def test_fit_starts_again_and_keeps_no_samples_for_later_batches(table):
         model.partial_fit(X[:1], y[:1])
 
 
-def test_auto_judges_on_earlier_classes_as_well_as_on_the_batch(table, monkeypatch):
-    from sk_dive._ensemble import progress
-
-    judge, judged = progress.judge, []
-
-    def spy(team, Z, hidden):
-        judged.append(set(team.data.y[hidden]))
-        return judge(team, Z, hidden)
-
-    monkeypatch.setattr(progress, "judge", spy)
-    order = np.argsort(table[1])
-    stream(small(sgd()), table[0][order], table[1][order], 3)
-    assert judged[-1] == {0, 1, 2}
+def test_auto_validates_only_on_new_rows_of_a_batch_that_holds_every_class(table):
+    X, y = table
+    order = np.argsort(y)
+    assert np.isnan(stream(small(sgd()), X[order], y[order], 3).validation_score_)
+    model = stream(small(sgd()), X, y, 2)
+    router = model.aggregator_.get_params()
+    assert model.validation_score_ > 0.5
+    assert np.isnan(model.partial_fit(X, y).validation_score_)
+    assert model.aggregator_.get_params() == router

@@ -18,7 +18,7 @@ def halves(table):
 
 
 @pytest.mark.parametrize("make", [SpyTree, sgd, small_net])
-def test_each_stage_is_scored_and_watching_changes_nothing(halves, make):
+def test_each_stage_is_scored_and_scoring_changes_no_member(halves, make):
     train, val = halves
     weight = np.arange(80) % 4
     model = small(make(), n_stages=3).fit(*train, **val, sample_weight_val=weight)
@@ -28,9 +28,9 @@ def test_each_stage_is_scored_and_watching_changes_nothing(halves, make):
     assert scores[-1] == pytest.approx(
         accuracy_score(val["y_val"], predicted, sample_weight=weight)
     )
-    unwatched = small(make(), n_stages=3).fit(*train)
-    assert_array_equal(model.predict_proba(train[0]), unwatched.predict_proba(train[0]))
-    assert "validation_score" not in unwatched.history_
+    unscored = small(make(), n_stages=3, aggregator="local_loss").fit(*train)
+    assert_array_equal(model.member_proba(train[0]), unscored.member_proba(train[0]))
+    assert "validation_score" not in unscored.history_
 
 
 def test_the_score_stands_in_the_last_cycle_of_its_stage(table):

@@ -1,0 +1,95 @@
+"""The aggregators that "auto" tries, and what each answers for validation samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.base import clone
+
+from sk_dive._data.task import member_losses
+from sk_dive._data.types import Array
+from sk_dive._ensemble.aggregator import route
+from sk_dive._geometry.neighbors import NeighborIndex
+from sk_dive.aggregation import Average, BaseAggregator, LocalLoss
+from sk_dive.aggregation._mixing import mix, rank_members, top_weights
+from sk_dive.aggregation._neighbors import local_scores
+
+#: An unfitted aggregator, and its answers for the validation samples of all folds.
+Trial = tuple[BaseAggregator, Array]
+
+#: Neighbourhoods, from narrow to wide, as (n_neighbors, distance_power).
+_NEIGHBORHOODS = (16, 6.0), (32, 3.0), (32, 0.0)
+#: How many members answer and how unequally, as (top_k, sharpness).
+_SELECTIONS = (5, 1.0), (3, 3.0), (None, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class FoldOutputs:
+    """What the members of one fold answer.
+
+    The first four are training samples, as for :meth:`BaseAggregator.fit`. The others
+    are the validation samples, which trained neither the members nor the embedding.
+    """
+
+    Z: Array
+    outputs: Array
+    y: Array
+    weight: Array
+    Z_val: Array
+    outputs_val: Array
+
+    @property
+    def mixings(self) -> list[str]:
+        return ["proba", "logit"] if self.y.ndim == 1 else ["proba"]
+
+
+def given(aggregator: BaseAggregator, folds: Sequence[FoldOutputs]) -> Trial:
+    """Fit the user's aggregator in each fold, and answer through it."""
+    return aggregator, np.vstack([_answer(clone(aggregator), fold) for fold in folds])
+
+
+def averages(folds: Sequence[FoldOutputs]) -> Iterator[Trial]:
+    """Yield each plain average, that of the outputs themselves first."""
+    for mixing in folds[0].mixings:
+        answers = [mix(fold.outputs_val, None, mixing) for fold in folds]
+        yield Average(mixing=mixing), np.vstack(answers)
+
+
+def routers(folds: Sequence[FoldOutputs]) -> Iterator[Trial]:
+    """Yield each router by local loss."""
+    for trials in zip(*map(_routers, folds), strict=True):
+        yield trials[0][0], np.vstack([answer for _, answer in trials])
+
+
+def _answer(aggregator: BaseAggregator, fold: FoldOutputs) -> Array:
+    columns = slice(None if aggregator.needs_embedding else 0)
+    aggregator.fit(fold.Z[:, columns], fold.outputs, fold.y, sample_weight=fold.weight)
+    outputs, weights = route(
+        aggregator,
+        fold.Z_val[:, columns],
+        fold.outputs.shape[1],
+        lambda asked: fold.outputs_val * asked[:, :, None],
+    )
+    return aggregator.combine(outputs, weights)
+
+
+def _routers(fold: FoldOutputs) -> Iterator[Trial]:
+    """Answer as each router would, with one search for neighbours between them."""
+    losses = member_losses(fold.outputs, fold.y).astype(np.float32)
+    ranking = rank_members(losses, fold.weight)
+    widest = max(n_neighbors for n_neighbors, _ in _NEIGHBORHOODS)
+    distances, near = NeighborIndex(fold.Z).query(fold.Z_val, widest)
+    for n_neighbors, power in _NEIGHBORHOODS:
+        nearest = distances[:, :n_neighbors], near[:, :n_neighbors]
+        scores = local_scores(*nearest, losses, fold.weight, power)
+        for top_k, sharpness in _SELECTIONS:
+            weights = top_weights(scores, top_k, sharpness, ranking)
+            for mixing in fold.mixings:
+                router = LocalLoss(
+                    top_k,
+                    n_neighbors=n_neighbors,
+                    distance_power=power,
+                    sharpness=sharpness,
+                    mixing=mixing,
+                )
+                yield router, mix(fold.outputs_val, weights, mixing)

@@ -1,0 +1,184 @@
+"""Every choice that a fit makes: which members to keep, and under which aggregator.
+
+A candidate is the members after one step of the fit, under one aggregator. Candidates
+come in order, and each challenges the best so far on the same validation samples.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sk_dive._data.types import Array
+from sk_dive._ensemble.calibration import calibrated, calibration, tempered
+from sk_dive._ensemble.candidates import FoldOutputs, Trial, averages, given, routers
+from sk_dive._ensemble.path import Step
+from sk_dive._ensemble.scoring import Scorer, standard_error
+from sk_dive._members.trainer import Span
+from sk_dive.aggregation import Average, BaseAggregator, LocalLoss
+
+#: The best of many tries looks better than it is. So two candidates are tied, and the
+#: simpler wins, within one standard error of their difference. A gain that is sure but
+#: slight is no reason for a router either, so this share of the score's own is added.
+_SLIGHT = 0.25
+#: The search ends after this many steps without a better score, or as soon as
+#: specialists fall behind the best score by this many standard errors.
+_PATIENCE, _HOPELESS = 2, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """The members after ``step`` under an unfitted aggregator, and how they scored."""
+
+    step: Step
+    aggregator: BaseAggregator
+    score: float
+    jackknife: Array
+    validation_score: float
+
+    @property
+    def plain(self) -> bool:
+        """Whether this is of the simplest kind: an average of generalists."""
+        return isinstance(self.aggregator, Average) and not self.step.specialists
+
+    def beats(self, other: "Candidate") -> bool:
+        """Tell whether this should be kept, and not an earlier candidate."""
+        lead = self.score - other.score
+        if self.plain != other.plain:
+            tie = self.noise(other) + _SLIGHT * _known(standard_error(other.jackknife))
+            lead += tie if self.plain else -tie
+        return round(lead, 9) > 0
+
+    def noise(self, other: "Candidate") -> float:
+        """Return the standard error of the difference between the two scores."""
+        return _known(standard_error(self.jackknife - other.jackknife))
+
+
+@dataclass(eq=False)
+class Selection:
+    """The candidates so far, and the one that is ``chosen``.
+
+    With ``n_iter_no_change``, steps are compared as early stopping compares them: by
+    their validation score alone. ``stage_scores`` holds that score for each stage, and
+    ``generalists`` the latest answers of averaged generalists.
+    """
+
+    n_iter_no_change: int | None = None
+    candidates: list[Candidate] = field(default_factory=list)
+    chosen: Candidate | None = None
+    stage_scores: dict[int, float] = field(default_factory=dict)
+    generalists: Array | None = None
+
+    def compare(
+        self,
+        step: Step,
+        folds: Sequence[FoldOutputs],
+        scorer: Scorer,
+        aggregator: BaseAggregator | None,
+    ) -> bool:
+        """Score the members after a step, and tell whether they are now the choice.
+
+        They answer through ``aggregator``. None stands for "auto".
+        """
+        if aggregator is None:
+            trials = list(self._automatic(step, folds, scorer))
+        else:
+            trials = [given(aggregator, folds)]
+        candidates = [_candidate(step, *trial, scorer) for trial in trials]
+        best = candidates[-1] if candidates[-1].beats(candidates[0]) else candidates[0]
+        if step.may_end:
+            self.candidates += candidates
+            self.chosen = best if self._improves(best) else self.chosen
+        if self.chosen and self.chosen.step.stage == step.stage:
+            best = self.chosen
+        self.stage_scores[step.stage] = best.validation_score
+        return self.chosen is not None and self.chosen.step == step
+
+    def stops_before(self, step: Step, *, impatient: bool) -> bool:
+        """Tell whether early stopping, or else an ``impatient`` search, is over."""
+        if self.chosen is None:
+            return False
+        if self.n_iter_no_change:
+            return step.stage - self.chosen.step.stage > self.n_iter_no_change
+        last = self.candidates[-1]
+        top = max(self.candidates, key=lambda candidate: round(candidate.score, 9))
+        stalled = last.step.index - top.step.index >= _PATIENCE
+        behind = round(top.score - last.score - _HOPELESS * top.noise(last), 9) > 0
+        hopeless = last.step.specialists and behind
+        return impatient and (stalled or hopeless)
+
+    def table(self) -> dict[str, list[Any]]:
+        """Return the ``selection_`` attribute."""
+        rows = self.candidates
+        return {
+            "candidate": [f"{c.step}, {type(c.aggregator).__name__}" for c in rows],
+            "score": [c.score for c in rows],
+            "score_se": [standard_error(c.jackknife) for c in rows],
+            "chosen": [c is self.chosen for c in rows],
+            "validation_score": [c.validation_score for c in rows],
+            "stage": [c.step.stage for c in rows],
+        }
+
+    def _automatic(
+        self, step: Step, folds: Sequence[FoldOutputs], scorer: Scorer
+    ) -> Iterator[Trial]:
+        """Yield the best average of generalists and the best router, calibrated."""
+        if not step.specialists:
+            plain = list(averages(folds))
+            # The rates of all the samples owe nothing to the chance of a split.
+            self.generalists = None if scorer.has_most_samples else plain[0][1]
+            yield self._best_calibrated(plain, scorer)
+        if step.may_route:
+            yield self._best_calibrated(routers(folds), scorer)
+
+    def _best_calibrated(self, trials: Iterable[Trial], scorer: Scorer) -> Trial:
+        """Return the best of like aggregators, calibrated.
+
+        Their means are corrected only after the choice. One that is good only under a
+        large correction would fail the final members, which need another.
+        """
+        y, weight = scorer.y, scorer.weight
+        aggregator, answer = max(
+            trials, key=lambda t: round(scorer.score(tempered(t[1], y, weight)), 9)
+        )
+        params = calibration(scorer.bounded(answer), y, weight, self.generalists)
+        return aggregator.set_params(**params), calibrated(answer, params, y)
+
+    def _improves(self, candidate: Candidate) -> bool:
+        if self.chosen is None:
+            return True
+        if self.n_iter_no_change:
+            return candidate.validation_score > self.chosen.validation_score
+        return candidate.beats(self.chosen)
+
+
+def select_aggregator(
+    folds: Sequence[FoldOutputs], scorer: Scorer, *, specialists: bool
+) -> Selection:
+    """Choose an aggregator for members that have finished their training."""
+    selection = Selection()
+    step = Step(0, (Span(),), None if specialists else "all", may_end=True)
+    selection.compare(step, folds, scorer, None)
+    return selection
+
+
+def default_aggregator(earlier: BaseAggregator | None, *, specialists: bool) -> Any:
+    """Return what "auto" stands for when nothing can be validated.
+
+    An ``earlier`` choice for the same members stands, unless it would now average
+    specialists.
+    """
+    kind = LocalLoss if specialists else Average
+    return earlier if type(earlier) in (LocalLoss, kind) else kind()
+
+
+def _known(error: float) -> float:
+    return float(np.nan_to_num(error))
+
+
+def _candidate(
+    step: Step, aggregator: BaseAggregator, answer: Array, scorer: Scorer
+) -> Candidate:
+    scores = scorer.score(answer), scorer.jackknife(answer)
+    return Candidate(step, aggregator, *scores, scorer.validation_score(answer))

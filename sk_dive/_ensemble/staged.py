@@ -1,0 +1,405 @@
+"""The ensembles that train their members stage by stage: check the input, delegate."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils.metaestimators import available_if
+
+from sk_dive._data.checks import check_weights, declared_task
+from sk_dive._data.params import derive_seed, is_auto
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._ensemble.base import BaseEnsemble
+from sk_dive._ensemble.checkpoint import Checkpoint, Probe
+from sk_dive._ensemble.fit import Callback, fit_members
+from sk_dive._ensemble.footprint import check_footprint
+from sk_dive._ensemble.path import Path
+from sk_dive._ensemble.progress_bar import ProgressBar
+from sk_dive._ensemble.replay import Replay, next_round
+from sk_dive._ensemble.run import Run
+from sk_dive._ensemble.seeds import FOLDS, REPLAY, VALIDATION
+from sk_dive._ensemble.selection import Selection, default_aggregator
+from sk_dive._ensemble.settings import check_settings
+from sk_dive._ensemble.state import FitParams, FitState, history
+from sk_dive._ensemble.validation import (
+    Split,
+    batch_split,
+    cv_split,
+    fraction_split,
+    given_split,
+)
+from sk_dive._ensemble.warm_start import EarlierFit, origins_of
+from sk_dive._members.fitting import epochs_alone
+from sk_dive._members.kinds import is_frozen, is_incremental
+from sk_dive._members.members import Setup
+from sk_dive._members.spec import listed_estimators, templates
+from sk_dive._members.trainer import Budget
+from sk_dive.aggregation import LocalLoss
+
+#: The share that early stopping sets aside when it is given no validation samples.
+_EARLY_STOPPING_FRACTION = 0.1
+#: Fitted members cannot follow a change in these parameters.
+_FIXED_WHILE_WARM = "n_estimators", "max_features", "devices", "class_weight"
+
+
+def _learns_in_batches(ensemble: "StagedEnsemble") -> bool:
+    members = listed_estimators(ensemble.estimator)
+    return all(is_incremental(member) or is_frozen(member) for member in members)
+
+
+class StagedEnsemble(BaseEnsemble):
+    """Trains its members along a path. A subclass says which, in ``_path``."""
+
+    estimator: Any
+    n_estimators: int
+    n_stages: int
+    steps_per_cycle: int | str
+    engine: str
+    reset_weights: bool | None
+    devices: Any
+    cv: Any
+    validation_fraction: float | None
+    early_stopping: bool
+    n_iter_no_change: int
+    checkpoint_dir: str | PathLike[str] | None
+    replay_size: int
+    n_jobs: int | None
+    warm_start: bool
+    verbose: int
+    assignment_: Array
+    _origins: list[Estimator | None]
+    _settings: dict[str, Any]
+
+    def fit(
+        self,
+        X: Samples,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Samples = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Train the members and the aggregator.
+
+        If this fails or is interrupted, the ensemble is as it was before the call.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Or anything else that the members take: texts, images, ``SliceDict``.
+        y : array-like of shape (n_samples,)
+            Class labels or numbers. A regressor also takes (n_samples, n_targets).
+        sample_weight : array-like of shape (n_samples,), default=None
+            For numbers and texts, a weight of 2 equals a repeated sample. A sample of
+            weight 0 has no influence.
+        groups : array-like of shape (n_samples,), default=None
+            Each sample's person, site or other group. No group is on both sides of a
+            split, so the validation speaks of new groups.
+        X_val : like X, of shape (n_validation_samples, n_features), default=None
+            The validation samples, in place of ``validation_fraction`` and ``cv``.
+            A pipeline transforms them only if it has ``transform_input=["X_val"]``.
+        y_val : like y, of shape (n_validation_samples,), default=None
+            Their targets.
+        sample_weight_val : array-like of shape (n_validation_samples,), default=None
+            Their weights.
+        **fit_params : dict
+            Passed to the members that request them by metadata routing.
+
+        Returns
+        -------
+        self : object
+        """
+        with self._restored_on_error():
+            members = self._templates()
+            earlier = self._earlier_fit() if self.warm_start else None
+            fit_params = self._with_groups(fit_params, groups)
+            data = self._prepare(members, X, y, sample_weight, groups, fit_params)
+            data = self._class_weighted(data)
+            given = self._given_validation(data, X_val, y_val, sample_weight_val)
+            warm = self._warm_members(earlier, "warm_start=True")
+
+            checkpoint = self._checkpoint([data, given, fit_params, warm])
+            saved = checkpoint and checkpoint.load()
+            self._seed = saved[0].seed if saved else self._seed
+            if earlier is None:  # Warm members must validate where they did before.
+                self._split_seed = self._seed
+
+            path = self._path(members, len(data), earlier)
+            path = path.with_early_stopping() if self.early_stopping else path
+            rows = X, y, check_weights(sample_weight, len(data.position)), groups
+            split = self._split(data, given, rows, path, warm=earlier is not None)
+            params = self._fit_params(members, split.data, path, fit_params, warm)
+
+            patience = self.n_iter_no_change if self.early_stopping else None
+            state, callbacks = FitState(self._seed, Selection(patience)), []
+            if checkpoint:
+                probe = Probe(params, split.data)
+                state = saved[0] if saved and probe.confirms(*saved) else state
+                callbacks.append(partial(checkpoint.save, probe))
+            self._fit(params, split, state, callbacks, earlier)
+        return self
+
+    @available_if(_learns_in_batches)
+    def partial_fit(
+        self, X: Samples, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Train on one more batch, if the members learn step by step.
+
+        Each call runs every stage, on the batch and on some of the ``replay_size``
+        samples kept from earlier ones. It saves no checkpoints. "auto" validates its
+        router on a part of the batch, if that holds every class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The batch, which may miss classes.
+        y : array-like of shape (n_samples,)
+            Class labels or numbers. A regressor also takes (n_samples, n_targets).
+        classes : array-like of shape (n_classes,), default=None
+            Every label that will ever come. A classifier needs it in the first call,
+            and a regressor ignores it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The samples' weights.
+
+        Returns
+        -------
+        self : object
+        """
+        with self._restored_on_error():
+            members, earlier = self._templates(), self._earlier_fit()
+            old: Replay | None = getattr(self, "_replay", None)
+            known = getattr(self, "_task", None)
+            task = declared_task(classes, known) if is_classifier(self) else None
+            if earlier is None:
+                batch = self._prepare(members, X, y, sample_weight, None, {}, task)
+                self._split_seed = self._seed
+            else:
+                self._check_parts(members)
+                batch = self._labelled(X, y, sample_weight)
+                self._seed = derive_seed(self._seed, REPLAY)
+            warm = self._warm_members(earlier, "partial_fit")
+            if earlier and old is None and earlier.aggregator.needs_outputs:
+                warnings.warn(
+                    "fit keeps none of its samples, so from now on the aggregator "
+                    "knows only the batches. To keep some, give the first samples to "
+                    "partial_fit too.",
+                    UserWarning,
+                    stacklevel=2,
+                )
+
+            now = next_round(
+                old, batch, self.replay_size, derive_seed(self._seed, REPLAY, 1)
+            )
+            pool = self._class_weighted(now.pool)
+            data = now.training.with_class_weight(pool.class_weight)
+            split = Split(data)
+            if is_auto(self.aggregator):
+                split = batch_split(data, now.new, derive_seed(self._seed, FOLDS))
+            path = self._path(members, len(data), earlier, whole=True)
+            params = self._fit_params(members, data, path, {}, warm)
+            self._fit(
+                params, split, FitState(self._seed, Selection()), [], earlier, pool
+            )
+            self._replay = now.replay
+        return self
+
+    def _fit(
+        self,
+        params: FitParams,
+        split: Split,
+        state: FitState,
+        callbacks: Sequence[Callback],
+        earlier: EarlierFit | None,
+        pool: TrainingSet | None = None,
+    ) -> None:
+        """Train the members, and fit the aggregator on ``pool`` or on their samples."""
+        with (
+            ProgressBar(self.n_stages, self.verbose) as bar,
+            fit_members(params, split, state, [bar, *callbacks]) as run,
+        ):
+            self._set_run(run, state, split)
+            chosen = state.selection.chosen
+            aggregator = chosen.aggregator if chosen else params.aggregator
+            aggregator = aggregator or default_aggregator(
+                earlier.aggregator if earlier else None, specialists=self._specialists
+            )
+            if pool is None:
+                self._fit_aggregator(aggregator, run.data, run.members.outputs)
+            else:
+                self._fit_aggregator(aggregator, pool)
+        if state.failure:
+            warnings.warn(
+                "Nothing was validated, since a member needs more samples than a fold "
+                f"has. {state.failure}",
+                UserWarning,
+                stacklevel=3,
+            )
+
+    def _set_run(self, run: Run, state: FitState, split: Split) -> None:
+        """Set the fitted attributes, but for the aggregator."""
+        assert run.assignment is not None
+        selection, position = state.selection, run.data.position
+        self._set_members(run.members.export(), run.members.trained)
+        self._set_selection(selection)
+        self._specialists = run.last_step.specialists
+        self.embedding_ = run.embedding
+        self.engine_ = run.members.engine
+        self.assignment_ = run.assignment[position] & (position >= 0)[:, None]
+        records = state.folds[0].records if split.set_aside else run.records
+        self.history_ = history(records, selection.stage_scores)
+        self._forget("best_stage_")
+        if selection.n_iter_no_change:
+            self.best_stage_ = run.last_step.stage
+
+    def _path(
+        self,
+        members: list[Estimator],
+        n_samples: int,
+        earlier: EarlierFit | None,
+        *,
+        whole: bool = False,
+    ) -> Path:
+        """Return the steps of a fit. A ``whole`` path has no choice of where to end."""
+        raise NotImplementedError
+
+    def _epochs(self, members: list[Estimator], n_samples: int) -> float | None:
+        """Return the epochs of the members that learn step by step, if any do."""
+        distinct = {id(member): member for member in members}.values()
+        epochs = [epochs_alone(m, n_samples) for m in distinct if is_incremental(m)]
+        return min(epochs, default=None)
+
+    def _split(
+        self,
+        data: TrainingSet,
+        given: TrainingSet | None,
+        rows: tuple[Samples, Any, Array, Any],
+        path: Path,
+        *,
+        warm: bool,
+    ) -> Split:
+        """Pick the folds. ``rows`` is the user's X, y, weights and groups."""
+        if given is not None:
+            return given_split(data, given)
+        fraction = self.validation_fraction
+        if self.early_stopping and (warm or is_auto(self.cv)):
+            fraction = fraction or _EARLY_STOPPING_FRACTION
+        if fraction:
+            return fraction_split(
+                data, fraction, derive_seed(self._split_seed, VALIDATION)
+            )
+        has_choice = path.open_ended or is_auto(self.aggregator)
+        # Warm members have seen the samples of every fold.
+        if warm or (is_auto(self.cv) and not has_choice):
+            return Split(data)
+        return cv_split(data, self.cv, *rows, derive_seed(self._seed, FOLDS))
+
+    def _given_validation(
+        self, data: TrainingSet, X_val: Samples, y_val: Any, sample_weight_val: Any
+    ) -> TrainingSet | None:
+        """Check the validation samples that were passed to ``fit``, if any."""
+        if X_val is None and y_val is None and sample_weight_val is None:
+            return None
+        if X_val is None or y_val is None:
+            missing = "X_val" if X_val is None else "y_val"
+            raise ValueError(
+                f"{missing} is None; pass both X_val and y_val, or neither."
+            )
+        try:
+            given = self._labelled(X_val, y_val, sample_weight_val)
+        except ValueError as error:
+            raise ValueError(f"X_val and y_val are not valid. {error}") from error
+        return given.with_class_weight(data.class_weight)
+
+    def _fit_params(
+        self,
+        members: list[Estimator],
+        data: TrainingSet,
+        path: Path,
+        fit_params: Mapping[str, Any],
+        warm: list[Estimator | None] | None,
+    ) -> FitParams:
+        m, aggregator = len(members), self._given_aggregator()
+        n_neighbors = path.curriculum.n_neighbors if path.curriculum else 0
+        check_footprint(data, m, n_neighbors, aggregator or LocalLoss())
+        steps = None if isinstance(self.steps_per_cycle, str) else self.steps_per_cycle
+        setup = Setup(
+            Budget(path.n_stages * path.cycles_per_stage, steps),
+            self.engine,
+            self.n_jobs,
+            self.reset_weights,
+            self.devices,
+            self._features(data, warm=warm is not None),
+            self._route_fit_params(fit_params, data, m),
+        )
+        return FitParams(
+            members,
+            setup,
+            path,
+            self.embedding,
+            aggregator,
+            self.scoring,
+            self._seed,
+            warm,
+        )
+
+    def _features(self, data: TrainingSet, *, warm: bool) -> list[Array] | None:
+        """Return each member's columns of X, or None if all see all."""
+        return None
+
+    def _checkpoint(self, inputs: list[Any]) -> Checkpoint | None:
+        if self.checkpoint_dir is None:
+            return None
+        params = clone(self).get_params(deep=False)
+        if self.random_state is not None:
+            params["random_state"] = self._seed
+        return Checkpoint(params, [type(self).__name__, inputs])
+
+    def _earlier_fit(self) -> EarlierFit | None:
+        if not hasattr(self, "aggregator_"):
+            return None
+        return EarlierFit(
+            [m if i in self._active else None for i, m in enumerate(self.estimators_)],
+            self._origins,
+            self._settings | self._seen(),
+            self.aggregator_,
+            self._specialists,
+        )
+
+    def _warm_members(
+        self, earlier: EarlierFit | None, call: str
+    ) -> list[Estimator | None] | None:
+        """Record what the members begin as, and return those of ``earlier``, if any."""
+        self._origins = origins_of(self.estimator, self.n_estimators)
+        self._settings = {
+            name: clone(getattr(self, name, None), safe=False)
+            for name in _FIXED_WHILE_WARM
+        }
+        settings = self._settings | self._seen()
+        return earlier.members_for(self._origins, settings, call) if earlier else None
+
+    def _seen(self) -> dict[str, Any]:
+        names = "classes_", "n_features_in_", "feature_names_in_"
+        seen = {name: np.asarray(getattr(self, name, None)).tolist() for name in names}
+        return seen | {"n_outputs": self._task.n_outputs}
+
+    def _keep_members(self, kept: Array) -> None:
+        super()._keep_members(kept)
+        self.n_estimators = len(kept)
+        self.assignment_ = self.assignment_[:, kept]
+        self._origins = [self._origins[index] for index in kept]
+        self._settings = self._settings | {"n_estimators": len(kept)}
+
+    def _check_params(self) -> None:
+        check_settings(self.get_params(deep=False))
+
+    def _templates(self) -> list[Estimator]:
+        self._check_params()
+        return templates(self.estimator, self.n_estimators, labels=is_classifier(self))

@@ -1,0 +1,257 @@
+"""Which samples validate, and that they train nothing which they then judge."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_array_equal
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_classification, make_moons
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    TimeSeriesSplit,
+    cross_validate,
+)
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+from sk_dive import (
+    BaggingEnsembleClassifier,
+    DiverseEnsembleClassifier,
+    DynamicSelectionClassifier,
+    RandInitEnsembleClassifier,
+)
+from sk_dive._data.splits import fold_numbers
+from sk_dive._ensemble.run import Run
+from tests.members.zoo import SpyTree, Unweighted, small
+
+X, y = make_moons(200, noise=0.25, random_state=0)
+
+
+class Remembers(ClassifierMixin, BaseEstimator):
+    """Keeps the first feature of its samples."""
+
+    def fit(self, X, y):
+        self.seen_, self.model_ = X[:, 0], GaussianNB().fit(X, y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict_proba(self, X):
+        return self.model_.predict_proba(X)
+
+    def predict(self, X):
+        return self.model_.predict(X)
+
+
+class RememberingEmbedding(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.seen_ = X[:, 0]
+        return self
+
+    def transform(self, X):
+        return X
+
+
+@pytest.fixture
+def folds(monkeypatch):
+    """Record each scoring as (what anything learned from, what was scored)."""
+    scorings, outputs = [], Run.outputs
+
+    def spy(run, step, X_val):
+        fold = outputs(run, step, X_val)
+        parts = [*run.members.estimators(), getattr(run.embedding, "transformer", None)]
+        seen = [getattr(part, "seen_", []) for part in parts]
+        scorings.append((set(np.hstack([*seen, run.data.X[:, 0]])), set(X_val[:, 0])))
+        return fold
+
+    monkeypatch.setattr(Run, "outputs", spy)
+    return scorings
+
+
+def fit(kind=DiverseEnsembleClassifier, X=X, y=y, groups=None, **params):
+    params = {"aggregator": "auto", "n_stages": 2, "random_state": 0} | params
+    model = kind(Remembers(), 4, embedding=RememberingEmbedding(), **params)
+    return model.fit(X, y, groups=groups)
+
+
+@pytest.mark.parametrize(
+    "kind", [DiverseEnsembleClassifier, RandInitEnsembleClassifier]
+)
+@pytest.mark.parametrize(("n", "n_scored"), [(200, 200), (2000, 800)])
+def test_scored_samples_trained_nothing_and_in_the_end_all_train(
+    folds, kind, n, n_scored
+):
+    X, y = make_moons(n, noise=0.25, random_state=0)
+    model = fit(kind, X, y)
+    assert all(learned.isdisjoint(scored) for learned, scored in folds)
+    assert len(set().union(*(scored for _, scored in folds))) == n_scored
+    members = [member for member in model.estimators_ if hasattr(member, "seen_")]
+    assert set().union(*(member.seen_ for member in members)) == set(X[:, 0])
+    assert model.assignment_.any(axis=1).all()
+
+
+def test_two_generalists_leave_no_sample_out():
+    X, y = make_classification(40, random_state=0)
+    model = DiverseEnsembleClassifier(SpyTree(), 2, random_state=0).fit(X, y)
+    assert {x for member in model.estimators_ for x in member.X_[:, 0]} == set(X[:, 0])
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"cv": 4}, {"cv": GroupKFold(2)}, {"validation_fraction": 0.3}],
+    ids=repr,
+)
+def test_no_group_is_on_both_sides(folds, params):
+    groups = np.array(list("abcdefghij"))[np.arange(200) % 10]
+    fit(groups=groups, **params)
+    group_of = dict(zip(X[:, 0], groups, strict=True))
+    assert folds
+    for sides in folds:
+        learned, scored = ({group_of[x] for x in side} for side in sides)
+        assert learned.isdisjoint(scored)
+
+
+def people(n=60, visits=10):
+    """Each person has features of their own, and a label that is a coin's."""
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(n), visits)
+    X = rng.normal(size=(n, 4))[person] + rng.normal(0, 0.01, (len(person), 4))
+    return X, rng.integers(0, 2, n)[person], person
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DiverseEnsembleClassifier(DecisionTreeClassifier(), 3, n_stages=1),
+        BaggingEnsembleClassifier(DecisionTreeClassifier(), 3, cv=3),
+        DynamicSelectionClassifier([DecisionTreeClassifier(), GaussianNB()]),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_with_groups_the_score_is_that_of_new_groups(model):
+    X, y, person = people()
+    model.set_params(random_state=0)
+    assert model.fit(X, y).validation_score_ > 0.95
+    assert model.fit(X, y, groups=person).validation_score_ < 0.7
+
+
+def test_equal_rows_of_different_groups_do_not_merge():
+    twice = np.r_[X, X], np.r_[y, y]
+    model = small(SpyTree(), RandInitEnsembleClassifier)
+    assert len(model.fit(*twice, groups=np.arange(400) // 200).estimators_[0].X_) == 400
+    assert len(model.fit(*twice, groups=np.arange(400) % 2).estimators_[0].X_) == 200
+
+
+def test_groups_are_routed_by_default_and_reach_members_that_request_them():
+    X, y, person = people()
+    with sklearn.config_context(enable_metadata_routing=True):
+        members = [
+            Unweighted().set_fit_request(tags="groups"),
+            DecisionTreeClassifier(),
+        ]
+        for member in members:
+            model = small(member, RandInitEnsembleClassifier, cv=2)
+            [fitted, _] = cross_validate(
+                model,
+                X,
+                y,
+                cv=GroupKFold(2),
+                params={"groups": person},
+                return_estimator=True,
+            )["estimator"]
+            assert fitted.validation_score_ < 0.8
+            first = fitted.estimators_[0]
+            assert member is members[1] or len(first.tags_) == len(first.X_) == 300
+
+
+def test_a_splitter_is_applied_to_the_users_own_rows(folds):
+    fit(BaggingEnsembleClassifier, cv=TimeSeriesSplit(3))
+    expected = [
+        tuple(set(X[rows, 0]) for rows in f) for f in TimeSeriesSplit(3).split(X)
+    ]
+    assert folds == expected
+
+
+def test_copies_of_a_row_merge_only_within_a_side_of_the_users_fold():
+    rows, fold = np.r_[:200, :50, :50], (np.r_[:200], np.r_[200:300])
+    model = small(SpyTree(), RandInitEnsembleClassifier, cv=[fold]).fit(
+        X[rows], y[rows]
+    )
+    assert model.validation_score_ == 1
+    assert model.estimators_[0].weight_.sum() == 300
+
+
+@pytest.mark.parametrize(
+    ("given", "n_scored"),
+    [({}, 50), ({"X_val": X[:30] + 1, "y_val": y[:30]}, 30)],
+    ids=["fraction", "X_val"],
+)
+def test_x_val_overrides_the_fraction_which_overrides_cv(folds, given, n_scored):
+    small(cv=5, validation_fraction=0.25).fit(X, y, **given)
+    assert {len(scored) for _, scored in folds} == {n_scored}
+
+
+@pytest.mark.parametrize(
+    ("params", "groups", "message"),
+    [
+        ({"cv": 1}, None, "cv=1 is not valid"),
+        ({"cv": "loo"}, None, "cv='loo' is not valid"),
+        ({"cv": []}, None, "gives no fold"),
+        ({"cv": [([0, 1], [900])]}, None, "positions among the 200 samples"),
+        ({"cv": KFold(2)}, np.arange(200) % 5, "one group on both sides"),
+        ({"cv": 3}, np.zeros(200), "from 1 groups"),
+        ({}, np.arange(5), r"groups has shape \(5,\)"),
+        ({}, [None] + ["a"] * 199, "groups contains NaN or None"),
+    ],
+)
+def test_bad_folds_are_refused_before_training(spy, params, groups, message):
+    with pytest.raises(ValueError, match=message):
+        small(SpyTree(), **params).fit(X, y, groups=groups)
+    assert not spy.CALLS
+
+
+@pytest.mark.parametrize(
+    ("model", "n"),
+    [
+        (BaggingEnsembleClassifier(GaussianNB()), 200),
+        (DiverseEnsembleClassifier(GaussianNB()), 49),
+    ],
+    ids=["no choice", "few samples"],
+)
+def test_a_fit_that_validates_nothing_says_so(model, n):
+    model.fit(X[:n], y[:n])
+    assert np.isnan(model.validation_score_)
+    assert pd.DataFrame(model.selection_).empty
+    assert type(model.aggregator_).__name__ == "Average"
+
+
+def test_every_fold_gets_like_targets():
+    rng, unit = np.random.default_rng(0), np.arange(1000)
+    labels = 1 * (unit < 50)
+    assert_array_equal(np.bincount(fold_numbers(labels, unit, 5, 0), labels), [10] * 5)
+    numbers = rng.normal(size=(1000, 1))
+    means = np.bincount(fold_numbers(numbers, unit, 5, 0), numbers[:, 0]) / 200
+    assert np.ptp(means) < 0.02  # at random, a mean's deviation would be 0.07
+
+
+def test_a_category_that_only_validation_has_does_not_end_the_validation():
+    codes = np.c_[(X[:, 0] * 2).round(), (X[:, 1] * 2).round()]
+    codes[0, 0] = 99
+    member = make_pipeline(OneHotEncoder(), LogisticRegression())
+    model = DiverseEnsembleClassifier(member, 2, n_stages=1, cv=2, random_state=0)
+    assert model.fit(codes, y).validation_score_ > 0.7
+
+
+def test_a_member_that_needs_every_sample_is_fitted_without_validation():
+    labels = np.where(np.arange(200) < 3, 2, y)
+    model = DiverseEnsembleClassifier(CalibratedClassifierCV(GaussianNB(), cv=3), 2)
+    with pytest.warns(UserWarning, match="Nothing was validated.*3-fold"):
+        model.fit(X, labels)
+    assert model.score(X, labels) > 0.75
+    with pytest.raises(ValueError, match="3-fold"):
+        model.set_params(cv=2).fit(X, labels)
