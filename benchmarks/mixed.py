@@ -2,6 +2,7 @@
 
     python benchmarks/mixed.py DIR/mixed --members linear tree6 boosting net
     python benchmarks/mixed.py DIR/mixed --rates
+    python benchmarks/mixed.py DIR/panel.csv.gz --groups
 
 Each table's last column is the target, and the tables of a folder named "regression"
 have numbers there. At most 6,000 rows are split 75/25 by each seed, then imputed,
@@ -21,7 +22,8 @@ from sklearn import ensemble
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import train_test_split
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupShuffleSplit, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -161,6 +163,29 @@ def report_rates(out, paths, seeds):
     print(rst_table(["table", "largest gap in the mean probability"], rows))
 
 
+def report_groups(path):
+    """Print the fit's own AUC beside that on new people. Column "id" is the person."""
+    table = pd.read_csv(path)
+    person, y = table.pop("id").to_numpy(), table.pop("target").to_numpy()
+    X = StandardScaler().fit_transform(pd.get_dummies(table))
+    rows = []
+    for kind, (member, _) in MEMBERS.items():
+        scores = []
+        splits = GroupShuffleSplit(5, test_size=0.25, random_state=10)
+        for seed, (train, test) in enumerate(splits.split(X, y, person), 10):
+            model = sk_dive.DiverseEnsembleClassifier(
+                member, scoring="roc_auc", random_state=seed
+            )
+            for groups in None, person[train]:
+                model.fit(X[train], y[train], groups=groups)
+                new = get_scorer("roc_auc")(model, X[test], y[test])
+                scores.append([model.validation_score_, new])
+        means = np.reshape(scores, (5, 4)).mean(axis=0)
+        rows.append([kind, *(f"{mean:.3f}" for mean in means)])
+    header = "members", "own, no groups", "new people", "own, with groups", "new people"
+    print(rst_table(header, rows))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -172,12 +197,15 @@ def main():
     parser.add_argument(
         "--rates", action="store_true", help="mean probabilities, for ten seeds"
     )
+    parser.add_argument("--groups", action="store_true", help="validation on a panel")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     args.out.mkdir(parents=True, exist_ok=True)
     paths = sorted(args.folder.rglob("*.csv*"))
     paths = [path for path in paths if not args.tables or name_of(path) in args.tables]
-    if args.rates:
+    if args.groups:
+        report_groups(args.folder)
+    elif args.rates:
         report_rates(args.out, paths, args.seeds or range(10, 20))
     else:
         report_losses(args.out, paths, args.members, args.seeds or range(10, 13))

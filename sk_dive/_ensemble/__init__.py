@@ -1,1 +1,1 @@
-"""The ensembles: check the input, run a schedule, delegate."""
+"""The ensembles: check the input, run the fit, predict."""

@@ -154,8 +154,8 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         How many members are trained at once, through joblib. The model is the same.
     warm_start : bool, default=False
         Whether :meth:`fit` runs the stages again from copies of the fitted members.
-        It raises if the classes, the features or ``n_estimators`` changed, or the
-        parameters of a member that learns step by step.
+        It raises if the classes, the features, ``n_estimators``, ``devices`` or
+        ``class_weight`` changed, or the parameters of a member that learns by steps.
     random_state : int, RandomState instance or None, default=None
         Seeds everything. Each member's own ``random_state`` is replaced by a seed from
         it.
@@ -378,8 +378,8 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
         How many members are trained at once, through joblib. The model is the same.
     warm_start : bool, default=False
         Whether :meth:`fit` runs the stages again from copies of the fitted members.
-        It raises if the classes, the features or ``n_estimators`` changed, or the
-        parameters of a member that learns step by step.
+        It raises if the targets, the features, ``n_estimators`` or ``devices`` changed,
+        or the parameters of a member that learns step by step.
     random_state : int, RandomState instance or None, default=None
         Seeds everything. Each member's own ``random_state`` is replaced by a seed from
         it.

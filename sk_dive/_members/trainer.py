@@ -1,4 +1,4 @@
-"""The contract between a schedule and the code that drives one kind of member."""
+"""The contract between a fit and the code that drives one kind of member."""
 
 import math
 from abc import ABC, abstractmethod

@@ -33,8 +33,8 @@ def compare(
 ) -> dict[str, list[Any]]:
     """Tell whether the method helps on your data, against fair controls.
 
-    All methods get the same folds, members, seed, ``embedding`` parameter and number
-    of mini-batch steps a member. A "routed" control also gets the ensemble's
+    All methods get the same folds, members, seed, ``embedding`` parameter and most
+    mini-batch steps a member. A "routed" control also gets the ensemble's
     ``aggregator`` parameter, so "auto" chooses for each of them on its own.
 
     ==================  ============================================================
