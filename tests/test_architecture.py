@@ -15,6 +15,7 @@ LAYERS = [  # from the top
     "_members",
     "nets",
     "_geometry",
+    "preprocessing",
     "assignment",
     "_data",
 ]
@@ -73,7 +74,7 @@ def test_heavy_libraries_are_imported_only_when_needed():
     script = """
 import sys
 import sk_dive, sk_dive.aggregation, sk_dive.assignment, sk_dive.classic
-import sk_dive.inspection
+import sk_dive.inspection, sk_dive.preprocessing
 print(*sys.modules)
 
 from sklearn.datasets import load_iris

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sk_dive._data.rows import (
+    column_labels,
     gaps,
     is_frame,
     is_slice_container,
@@ -67,7 +68,7 @@ def check_samples(
         )
     # This asks for the owner's tags, and so for every member's, which is slow.
     if reset or not has_fitted_columns(owner, X):
-        validate_data(owner, X, reset=reset, skip_check_array=True)
+        validate_data(owner, _named_or_bare(X), reset=reset, skip_check_array=True)
     if needs.numbers:
         _check_numbers(X, name, needs.finite)
     return X
@@ -81,11 +82,18 @@ def check_fitted(owner: Estimator, attribute: str) -> None:
 
 def has_fitted_columns(owner: Estimator, X: Samples) -> bool:
     """Tell whether X has the width and the names that the owner was fitted on."""
-    names = list(X.columns) if is_frame(X) else []
+    names = column_labels(X)
     return (
         X.shape[1] == getattr(owner, "n_features_in_", None)
         and list(getattr(owner, "feature_names_in_", ())) == names
     )
+
+
+def _named_or_bare(X: Samples) -> Samples:
+    """Hide column labels that are not distinct strings, which scikit-learn refuses."""
+    labels = column_labels(X)
+    names = {label for label in labels if type(label) is str}
+    return X if len(names) == len(labels) else np.empty((1, len(labels)))
 
 
 def _indexable(X: Samples) -> Samples:

@@ -18,6 +18,12 @@ PRIVATE_CLASSES = {
     "regression": "sk_dive._data.task.Regression",
     "replay": "sk_dive._ensemble.replay.Replay",
     "texts": "sk_dive._geometry.encoding._Texts",
+    "table_cycles": "sk_dive.preprocessing._parts.Cycles",
+    "table_indicators": "sk_dive.preprocessing._parts.Indicators",
+    "table_means": "sk_dive.preprocessing._means.TargetMeans",
+    "table_numbers": "sk_dive.preprocessing._parts.Numbers",
+    "table_targets": "sk_dive.preprocessing._means.Targets",
+    "table_topics": "sk_dive.preprocessing._parts.Topics",
     "training_set": "sk_dive._data.training_set.TrainingSet",
 }
 #: The key under which such a dict holds that name.

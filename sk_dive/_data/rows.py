@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
@@ -23,6 +25,8 @@ def take_rows(X: Samples, rows: Array | slice) -> Samples:
     """Pick samples by position, keeping the container."""
     if isinstance(X, np.ndarray) or sparse.issparse(X) or is_slice_container(X):
         return X[rows]
+    if nw.dependencies.is_pyarrow_table(X):
+        return nw.from_native(X)[np.arange(len(X))[rows]].to_native()
     return _safe_indexing(X, rows)
 
 
@@ -59,8 +63,27 @@ def chunks(n: int, cells_per_row: int) -> list[slice]:
 
 
 def is_frame(X: Samples) -> bool:
-    """Tell whether X is a pandas or polars data frame."""
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    """Tell whether X is a table of pandas, polars or pyarrow."""
+    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+
+
+def column_labels(X: Samples) -> list[Any]:
+    """Return a frame's column labels, and none for other containers."""
+    if not is_frame(X):
+        return []
+    return list(X.columns if _is_pandas(X) else nw.from_native(X).columns)
+
+
+def series_of(frame: Samples) -> list[nw.Series[Any]]:
+    """Return a frame's columns, whose labels in pandas may be anything, even equal."""
+    if _is_pandas(frame):
+        frame = frame.copy(deep=False)
+        frame.columns = range(frame.shape[1])
+    return list(nw.from_native(frame, eager_only=True).iter_columns())
+
+
+def _is_pandas(X: Samples) -> bool:
+    return nw.dependencies.is_pandas_like_dataframe(X)
 
 
 def is_slice_container(X: Samples) -> bool:
@@ -71,7 +94,7 @@ def is_slice_container(X: Samples) -> bool:
 def to_float(X: Samples) -> Array:
     """Give dense X as a float array with NaN for gaps; raise ValueError on text."""
     if is_frame(X):
-        if all(_is_plain_number(dtype) for dtype in X.dtypes):
+        if _is_plain_frame(X):
             X = X.to_numpy()
         else:
             X = np.column_stack([to_float(column) for column in columns_of(X)])
@@ -92,16 +115,27 @@ def to_float(X: Samples) -> Array:
 
 
 def columns_of(X: Samples) -> list[Array]:
-    """Give each column of a frame or a 2-D array as a 1-D array."""
-    if not is_frame(X):
-        return list(np.asarray(X).T)
-    cells = X.iloc if hasattr(X, "iloc") else X
-    return [np.asarray(cells[:, index]) for index in range(X.shape[1])]
+    """Return each column of a frame or a 2-D array as a 1-D array, times in UTC."""
+    return list(map(values_of, series_of(X)) if is_frame(X) else np.asarray(X).T)
+
+
+def values_of(series: nw.Series[Any]) -> Array:
+    """Return a column of a frame as a 1-D array, in which no integer is rounded."""
+    values = series.to_numpy()
+    if not series.null_count() or series.dtype.is_float():
+        return values
+    # Gaps turn integers into floats, and pyarrow gives a category's gaps a level.
+    rounded = values.dtype.kind == "f" and (np.abs(values) >= 2**53).any()
+    if rounded or series.dtype == nw.Categorical:
+        values = np.fromiter(series.to_list(), dtype=object, count=len(series))
+    if values.dtype.kind == "O":
+        return np.where(series.is_null().to_numpy(), np.array(None), values)
+    return values
 
 
 def gaps(values: Array) -> Array:
     """Mark None, NaN and pandas' missing values in an object array."""
-    return np.asarray(np.frompyfunc(_is_gap, 1, 1)(values), dtype=bool)
+    return np.asarray(np.frompyfunc(is_gap, 1, 1)(values), dtype=bool)
 
 
 def numeric_view(X: Samples) -> Samples | None:
@@ -111,9 +145,7 @@ def numeric_view(X: Samples) -> Samples | None:
     if isinstance(X, list) or is_slice_container(X):
         return None
     if is_frame(X):
-        numeric = all(map(_is_plain_number, X.dtypes)) or all(
-            map(holds_numbers, columns_of(X))
-        )
+        numeric = _is_plain_frame(X) or all(map(holds_numbers, columns_of(X)))
     else:
         numeric = holds_numbers(np.asarray(X))
     return to_float(X) if numeric else None
@@ -139,7 +171,7 @@ def any_columns(X: Samples) -> list[Array]:
 def _codes(column: Array) -> Array | None:
     if column.dtype.kind == "O":
         plain = str | int | float | date
-        if not all(isinstance(value, plain) or _is_gap(value) for value in column):
+        if not all(isinstance(value, plain) or is_gap(value) for value in column):
             return None
         # The prefix tells "1" from 1, and from a gap.
         names = ["t" + v if isinstance(v, str) else f"n{v}" for v in column]
@@ -151,7 +183,7 @@ def holds_numbers(values: Array) -> bool:
     """Tell whether an array holds only numbers and gaps. "1" is text."""
     if values.dtype.kind != "O":
         return values.dtype.kind in "biuf"
-    return all(_is_number(value) or _is_gap(value) for value in values.flat)
+    return all(_is_number(value) or is_gap(value) for value in values.flat)
 
 
 def _is_number(value: object) -> bool:
@@ -159,11 +191,15 @@ def _is_number(value: object) -> bool:
     return hasattr(value, "__float__") and not isinstance(value, str | bytes)
 
 
-def _is_plain_number(dtype: object) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+def _is_plain_frame(X: Samples) -> bool:
+    """Tell whether a frame holds only numpy's numbers, and so converts as one block."""
+    return _is_pandas(X) and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes
+    )
 
 
-def _is_gap(value: object) -> bool:
+def is_gap(value: object) -> bool:
+    """Tell whether a cell is None, NaN, or a missing value of pandas."""
     if isinstance(value, float | np.floating):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")

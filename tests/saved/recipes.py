@@ -29,9 +29,11 @@ from sk_dive import (
 )
 from sk_dive.aggregation import BaseAggregator, Gate, Stacking
 from sk_dive.classic import BoostingClassifier, ResidualBoostingRegressor
+from sk_dive.preprocessing import TableEncoder
 from tests.members.zoo import sgd, small, small_net
 
-MODULES = "", ".aggregation", ".assignment", ".classic", ".inspection", ".nets"
+MODULES = ["", ".aggregation", ".assignment", ".classic", ".inspection", ".nets"]
+MODULES += [".preprocessing"]
 X, Y = (values[::3] for values in load_iris(return_X_y=True))
 NAMES = np.array(["setosa", "versicolor", "virginica"])[Y]
 WIDE = sparse.hstack([X, sparse.csr_array((len(X), 1100))], format="csr")
@@ -41,6 +43,14 @@ MIXED = np.c_[
     np.where(X[:, 2] > 4, "long", "short"),
     [f"a flower of width {width:.0f}" for width in X[:, 3]],
 ]
+#: A time, a category of many levels, and free text of many more.
+RAW = np.array(
+    [
+        [f"2024-03-{1 + i % 28:02}", f"c{i % 40}", f"flower {i % 7} of bed {i}"]
+        for i in range(len(X))
+    ],
+    dtype=object,
+)
 
 
 def public_names():
@@ -54,7 +64,7 @@ def public_estimators():
     return {
         name: kind
         for (_, name), kind in public_names().items()
-        if hasattr(kind, "fit") and name != "Embedding"
+        if hasattr(kind, "fit") and name not in ("Embedding", "TableEncoder")
     }
 
 
@@ -113,6 +123,11 @@ def _variants():
         "strings": (small(), X, NAMES),
         "two_classes": (small(), X, Y == 1),
         "categories_and_texts": (_routed(on_numbers), MIXED, Y),
+        "table_encoder": (
+            make_pipeline(TableEncoder(), GaussianNB()),
+            np.c_[MIXED, RAW],
+            Y,
+        ),
         "wide": (_routed(), WIDE[:, :300], Y),
         "passthrough": (_routed(embedding="passthrough"), X, Y),
         "wide_passthrough": (_routed(embedding="passthrough"), WIDE, Y),

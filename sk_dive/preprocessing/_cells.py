@@ -1,0 +1,176 @@
+"""Read a column by what its cells mean, whatever dtype holds them.
+
+A column of kind "number", "time" or "duration" becomes floats, with NaN for a gap and
+times in seconds. One of kind "label" becomes strings, with "" for a gap.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sk_dive._data.rows import is_gap
+from sk_dive._data.types import Array
+
+#: Among numbers and times these are gaps. Among labels, "NA" may be Namibia.
+_GAP_WORDS = {"", "-", "?", "<na>", "n/a", "na", "nan", "nat", "none", "null"}
+_TRUTH_WORDS = {"false": 0.0, "true": 1.0}
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_KIND_OF_DTYPE = dict.fromkeys("biuf", "number") | {"M": "time", "m": "duration"}
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column as its sorted distinct strings, and each sample's place among them."""
+
+    levels: list[str]
+    codes: Array
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def places(self, known: Sequence[str]) -> Array:
+        """Return each sample's place among the known levels, or -1."""
+        index = {level: place for place, level in enumerate(known)}
+        return np.array([index.get(level, -1) for level in self.levels])[self.codes]
+
+
+def kind_of(column: Array) -> str:
+    """Return the one kind that all cells have, or else "label"."""
+    if column.dtype.kind in _KIND_OF_DTYPE:
+        return _KIND_OF_DTYPE[column.dtype.kind]
+    kinds = set()
+    for cell in _distinct(column)[0]:
+        kinds.add(_meaning(cell)[0])
+        if "label" in kinds:
+            return "label"
+    kinds.discard("gap")
+    return kinds.pop() if len(kinds) == 1 else "label"
+
+
+def read_floats(column: Array, kind: str) -> Array:
+    """Return a column of numbers, times or durations as float64."""
+    if _KIND_OF_DTYPE.get(column.dtype.kind) == kind:
+        return column.astype(np.float64) if kind == "number" else _seconds(column)
+    cells, codes = _distinct(column)
+    values = np.empty(len(cells))
+    for index, cell in enumerate(cells):
+        found, values[index] = _meaning(cell)
+        if found not in (kind, "gap"):
+            raise ValueError(
+                f"it held {kind}s in fit, but now holds {cell!r}; pass a {kind} or a "
+                "gap"
+            )
+    return values[codes]
+
+
+def read_labels(column: Array, known: Sequence[str] = ()) -> Labels:
+    """Return a column as strings, which are the same for 7, 7.0 and "7".
+
+    A cell that is no string takes the spelling of a ``known`` level that means the
+    same, as 7 does that of "007".
+    """
+    cells, codes = _distinct(column)
+    labels = list(map(_label, cells))
+    new = set(labels).difference(known, [""], cells)
+    if new and known:
+        spelling = {_meaning(level): level for level in known}
+        for index, cell in enumerate(cells):
+            meaning = _meaning(cell)
+            if labels[index] in new and abs(meaning[1]) < 2**53:
+                labels[index] = spelling.get(meaning, labels[index])
+    levels = sorted(set(labels))
+    return Labels(levels, Labels(labels, codes).places(levels))
+
+
+def _distinct(column: Array) -> tuple[list[Any], Array]:
+    """Return the distinct cells, and each sample's place among them."""
+    if column.dtype.kind in _KIND_OF_DTYPE:
+        values, codes = np.unique(column, return_inverse=True)
+        return list(values), codes
+    cells = column.tolist()
+    try:
+        index = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+    except TypeError:
+        raise _unreadable(next(c for c in cells if not is_readable(c))) from None
+    return list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+
+
+def is_readable(cell: Any) -> bool:
+    """Tell a single value from a container, or an object known by its address."""
+    if isinstance(cell, complex | tuple | frozenset) or cell.__hash__ is None:
+        return False
+    kind: Any = type(cell)
+    return kind.__repr__ is not object.__repr__ or kind.__str__ is not object.__str__
+
+
+def _unreadable(cell: Any) -> TypeError:
+    return TypeError(
+        "each cell of the argument must be a string, a number, a time or a gap, but "
+        f"one is a {type(cell).__name__}; convert the column or drop it"
+    )
+
+
+def _meaning(cell: Any) -> tuple[str, float]:
+    """Return a cell's kind, which may be "gap", and its value as a float or NaN."""
+    if isinstance(cell, str):
+        return _meaning_of_string(cell.strip())
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        kind = "gap" if np.isnat(cell) else _KIND_OF_DTYPE[cell.dtype.kind]
+        return kind, float(_seconds(np.asarray(cell)))
+    if is_gap(cell):
+        return "gap", np.nan
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return "number", float(cell)
+    if hasattr(cell, "start_time"):  # a Period of pandas
+        cell = cell.start_time
+    if isinstance(cell, date):
+        at = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+        return "time", (at.replace(tzinfo=at.tzinfo or UTC) - _EPOCH).total_seconds()
+    if isinstance(cell, time):
+        cell = datetime.combine(date.min, cell, None) - datetime.min
+    if isinstance(cell, timedelta):
+        return "duration", cell.total_seconds()
+    if not is_readable(cell):
+        raise _unreadable(cell)
+    return "label", np.nan
+
+
+def _meaning_of_string(text: str) -> tuple[str, float]:
+    if text.lower() in _GAP_WORDS:
+        return "gap", np.nan
+    with suppress(ValueError):
+        if _ISO_DATE.match(text):
+            return _meaning(datetime.fromisoformat(text))
+        if "_" not in text:  # Python would read "1_2" as 12
+            return "number", float(_TRUTH_WORDS.get(text.lower(), text))
+    return "label", np.nan
+
+
+def _label(cell: Any) -> str:
+    if isinstance(cell, str):
+        return str.__str__(cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    kind, value = _meaning(cell)
+    if kind == "number" and value.is_integer():
+        return str(int(cell if isinstance(cell, Integral) else value))
+    if kind == "number":  # float32's 0.1 prints as float64's does
+        return str(cell if isinstance(cell, np.floating) else value)
+    if kind == "time":
+        return (_EPOCH + timedelta(seconds=value)).isoformat()
+    return {"gap": "", "duration": f"{value}s"}.get(kind, str(cell))
+
+
+def _seconds(times: Array) -> Array:
+    """Return seconds, split so that no unit overflows and all units round alike."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    rest = (times - whole.astype(times.dtype)).astype("m8[ns]")
+    return whole.astype(np.int64) + rest / np.timedelta64(1, "s")
