@@ -1,8 +1,6 @@
 """Access to the rows and columns of X, in whatever container it comes."""
 
-import sys
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -32,7 +30,45 @@ def take_rows(X: Samples, rows: Array | slice) -> Samples:
 
 def take_columns(X: Samples, columns: Array | None) -> Samples:
     """Pick features by position, keeping the container. None picks all."""
-    return X if columns is None else _safe_indexing(X, columns, axis=1)
+    if columns is None:
+        return X
+    if nw.dependencies.is_pyarrow_table(X):
+        return X.select(np.asarray(columns).tolist())
+    X = np.array(X, dtype=object) if isinstance(X, list) else X
+    return _safe_indexing(X, columns, axis=1)
+
+
+def with_columns(X: Samples, columns: Mapping[int, Any]) -> Samples:
+    """Return a copy of a table with arrays or series in place of these columns."""
+    if not is_frame(X):
+        X = np.array(X)
+        for index, values in columns.items():
+            X[:, index] = values
+        return X
+    if not _is_pandas(X):
+        labels = column_labels(X)
+        return with_new_columns(X, {labels[i]: v for i, v in columns.items()})
+    X = X.copy()
+    for index, values in columns.items():
+        native = nw.to_native(values, pass_through=True)
+        X.isetitem(index, getattr(native, "array", native))  # A series would align.
+    return X
+
+
+def with_new_columns(frame: Samples, columns: Mapping[Any, Any]) -> Samples:
+    """Return a copy of a frame with these arrays or series under these labels."""
+    if _is_pandas(frame):
+        frame = frame.copy()
+        for label, values in columns.items():
+            frame.insert(frame.shape[1], label, values)
+        return frame
+    table = nw.from_native(frame, eager_only=True)
+    return table.with_columns(
+        values.alias(label)
+        if isinstance(values, nw.Series)
+        else nw.new_series(label, values, backend=table.implementation)
+        for label, values in columns.items()
+    ).to_native()
 
 
 def stack_rows(parts: Sequence[Samples]) -> Samples:
@@ -45,9 +81,13 @@ def stack_rows(parts: Sequence[Samples]) -> Samples:
     if isinstance(first, dict):
         return type(first)(**{k: stack_rows([p[k] for p in parts]) for k in first})
     if is_frame(first) and all(type(part) is type(first) for part in parts):
-        if hasattr(first, "iloc"):
-            return sys.modules["pandas"].concat(parts, ignore_index=True)
-        return sys.modules["polars"].concat(parts, how="vertical_relaxed")
+        # narwhals would refuse a column whose dtype differs between the parts.
+        library = nw.get_native_namespace(series_of(first)[0])
+        if _is_pandas(first):
+            return library.concat(parts, ignore_index=True)
+        if nw.dependencies.is_pyarrow_table(first):
+            return library.concat_tables(parts, promote_options="permissive")
+        return library.concat(parts, how="vertical_relaxed")
     return np.concatenate(
         [
             part.toarray() if sparse.issparse(part) else np.asarray(part)
@@ -80,6 +120,12 @@ def series_of(frame: Samples) -> list[nw.Series[Any]]:
         frame = frame.copy(deep=False)
         frame.columns = range(frame.shape[1])
     return list(nw.from_native(frame, eager_only=True).iter_columns())
+
+
+def categorical_columns(X: Samples) -> list[int]:
+    """Return the places of a frame's columns whose dtype says they are categories."""
+    dtypes = [series.dtype for series in series_of(X)] if is_frame(X) else []
+    return [i for i, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)]
 
 
 def _is_pandas(X: Samples) -> bool:
@@ -151,32 +197,11 @@ def numeric_view(X: Samples) -> Samples | None:
     return to_float(X) if numeric else None
 
 
-def coded_view(X: Samples) -> Array | None:
-    """Give a table or a list of texts as floats that are equal where the cells are.
-
-    A cell becomes its rank in its column. If one is no number, text, time or gap, give
-    None.
-    """
-    columns = [_codes(column) for column in any_columns(X)]
-    return None if any(c is None for c in columns) else np.array(columns).T
-
-
 def any_columns(X: Samples) -> list[Array]:
     """Give the columns; texts and records, which have none, are one column."""
     if len(getattr(X, "shape", ())) == 2:
         return columns_of(X)
     return [np.fromiter(X, dtype=object, count=len(X))]
-
-
-def _codes(column: Array) -> Array | None:
-    if column.dtype.kind == "O":
-        plain = str | int | float | date
-        if not all(isinstance(value, plain) or is_gap(value) for value in column):
-            return None
-        # The prefix tells "1" from 1, and from a gap.
-        names = ["t" + v if isinstance(v, str) else f"n{v}" for v in column]
-        column = np.where(gaps(column), "", np.array(names, dtype=object))
-    return np.unique(column, return_inverse=True)[1].astype(np.float64)
 
 
 def holds_numbers(values: Array) -> bool:

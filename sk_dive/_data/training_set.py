@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sk_dive._data.checks import (
     check_groups,
@@ -14,15 +13,8 @@ from sk_dive._data.checks import (
     encode,
     task_of,
 )
-from sk_dive._data.rows import (
-    chunks,
-    coded_view,
-    is_slice_container,
-    n_rows,
-    numeric_view,
-    take_columns,
-    take_rows,
-)
+from sk_dive._data.keys import feature_keys, row_keys
+from sk_dive._data.rows import n_rows, take_columns, take_rows
 from sk_dive._data.task import Task
 from sk_dive._data.types import Array, Estimator, Samples
 
@@ -138,12 +130,12 @@ def weighted_set(
     """Drop, merge and order checked samples whose targets are already encoded."""
     n, kept, metadata = len(y), np.flatnonzero(weight), metadata or {}
     y = y[kept]
-    features = None if metadata else _feature_keys(X, kept)
+    features = None if metadata else feature_keys(X, kept)
     point = None
     if features is None:
         first = inverse = np.arange(len(kept))
     else:
-        keys = np.column_stack([features, _row_keys(y)])
+        keys = np.column_stack([features, row_keys(y)])
         if group is not None:
             keys = np.column_stack([keys, group[kept].astype(np.uint64)])
         first, inverse = _distinct(keys)
@@ -177,46 +169,3 @@ def _distinct(keys: Array) -> tuple[Array, Array]:
     inverse = np.empty(len(keys), dtype=np.intp)
     inverse[order] = np.cumsum(new) - 1
     return order[new], inverse
-
-
-def _feature_keys(X: Samples, rows: Array) -> Array | None:
-    """Hash these rows of X, or give None if it holds what cannot be compared."""
-    if (numbers := numeric_view(X)) is not None:
-        return _row_keys(numbers)[rows]
-    if is_slice_container(X):
-        return None
-    codes = coded_view(take_rows(X, rows))  # other rows would shift the ranks
-    return None if codes is None else _row_keys(codes)
-
-
-def _row_keys(X: Samples) -> Array:
-    """Hash each row to two 64-bit keys, the same whether X is sparse or dense.
-
-    The first key sees the values as float32, so the order does not depend on the
-    dtype. The second sees every bit, so only identical rows merge.
-    """
-    if sparse.issparse(X):
-        X = X.copy()
-        X.sum_duplicates()
-        sums = np.cumsum(_cell_keys(X.data, X.indices), axis=0)
-        sums = np.vstack([np.zeros((1, 2), dtype=np.uint64), sums])
-        return np.diff(sums[X.indptr], axis=0)
-    X = X.reshape(len(X), -1)
-    columns = np.arange(X.shape[1])
-    parts = chunks(len(X), 8 * X.shape[1])
-    return np.vstack([_cell_keys(X[part], columns).sum(axis=1) for part in parts])
-
-
-def _cell_keys(values: Array, columns: Array) -> Array:
-    with np.errstate(over="ignore"):
-        both = np.stack([values.astype(np.float32), values], axis=-1, dtype=np.float64)
-    both[np.isnan(both)] = np.nan  # NaN has many bit patterns
-    salt = _scramble(columns.astype(np.uint64) + np.uint64(1))[:, None]
-    return _scramble(_scramble(both.view(np.uint64)) + salt) * (both != 0)
-
-
-def _scramble(bits: Array) -> Array:
-    """Apply the SplitMix64 finaliser, a bijection that spreads every bit."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))

@@ -15,6 +15,7 @@ from sk_dive._geometry.embedding import (
 )
 from sk_dive._members.kinds import is_net
 from sk_dive._members.spec import seeded
+from sk_dive._members.used_columns import used_columns
 
 _NAMES = "auto", "passthrough", "last_layer"
 
@@ -56,7 +57,7 @@ def fit_embedding(
 
         return make_embedding("last_layer", encoder=LastLayer(net, seed).fit(data))
     if spec == "auto":
-        return learned_embedding(data, seed)
+        return learned_embedding(data, seed, used_columns(members, data, seed))
     transformer = None if spec == "passthrough" else seeded(spec, seed)
     return given_embedding(transformer, data, seed)
 

@@ -7,12 +7,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sk_dive._data.rows import chunks, n_rows, numeric_view, take_rows
+from sk_dive._data.rows import chunks, n_rows, numeric_view, take_columns, take_rows
 from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._geometry.encoding import MAX_WIDTH, Encoder, Reducer
+from sk_dive._geometry.encoding import fit_features
 from sk_dive._geometry.metric import learn_metric
+from sk_dive._geometry.reducer import MAX_WIDTH, Reducer
 
 #: The automatic embedding learns from at most this many samples.
 _MAX_SAMPLES = 30_000
@@ -45,6 +46,8 @@ class Embedding(Versioned, BaseEstimator):
 
     kind_: str
     transformer: Estimator
+    #: The columns of X that the encoder reads, or None for all.
+    _columns: Array | None = None
     #: Anything whose ``transform`` gives finite numbers, and a matrix to follow it.
     _encoder: Estimator
     _map: Array | None
@@ -89,6 +92,7 @@ class Embedding(Versioned, BaseEstimator):
             return np.asarray(Z.toarray() if sparse.issparse(Z) else Z, np.float64)
         if self._map is None:
             return self._encoder.transform(X)
+        X = take_columns(X, self._columns)
         parts = chunks(n_rows(X), 8 * len(self._map))
         own = [X] if len(parts) == 1 else (take_rows(X, part) for part in parts)
         return np.vstack([self._encoder.transform(rows) @ self._map for rows in own])
@@ -106,6 +110,7 @@ class Embedding(Versioned, BaseEstimator):
 def make_embedding(
     kind: str,
     *,
+    columns: Array | None = None,
     encoder: Estimator = None,
     linear_map: Array | None = None,
     transformer: Estimator = None,
@@ -115,21 +120,26 @@ def make_embedding(
     embedding = Embedding()
     embedding.kind_, embedding.transformer = kind, transformer
     embedding._encoder, embedding._map = encoder, linear_map
-    embedding._reducer = reducer
+    embedding._columns, embedding._reducer = columns, reducer
     return embedding
 
 
-def learned_embedding(data: TrainingSet, seed: int) -> Embedding:
-    """Fit an encoder of any X, and a map under which neighbours share targets."""
+def learned_embedding(
+    data: TrainingSet, seed: int, columns: Array | None = None
+) -> Embedding:
+    """Fit an encoder of these columns, and a map that gives neighbours like targets."""
+    data = data.with_columns(columns)
     if len(data) > _MAX_SAMPLES:
         rng = np.random.default_rng(seed)
         data = data.subset(np.sort(rng.choice(len(data), _MAX_SAMPLES, False)))
-    encoder = Encoder().fit(data.X, data.weight, seed)
+    encoder = fit_features(data.X, data.weight, seed)
     Z = encoder.transform(data.X)
     linear_map = np.eye(Z.shape[1])
     if len(data) > 2:
         linear_map = learn_metric(Z, data.y, data.weight, seed)
-    return make_embedding("auto", encoder=encoder, linear_map=linear_map)
+    return make_embedding(
+        "auto", columns=columns, encoder=encoder, linear_map=linear_map
+    )
 
 
 def given_embedding(transformer: Estimator, data: TrainingSet, seed: int) -> Embedding:
@@ -141,7 +151,7 @@ def given_embedding(transformer: Estimator, data: TrainingSet, seed: int) -> Emb
     return make_embedding(
         "passthrough" if transformer is None else "transformer",
         transformer=transformer,
-        reducer=Reducer().fit(Z, seed, rescale=False) if wide else None,
+        reducer=Reducer.fit(Z, seed, rescale=False) if wide else None,
     )
 
 

@@ -1,151 +1,161 @@
-"""Turn samples of any kind into a dense matrix of finite, comparable numbers."""
+"""Turn samples of any kind into a dense matrix of finite, comparable numbers.
 
+No encoding here sees the targets, so none can leak them into a neighbourhood.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import OneHotEncoder, normalize
-from sklearn.utils.extmath import randomized_svd
 
-from sk_dive._data.rows import any_columns, gaps, holds_numbers, is_frame, to_float
-from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._data.rows import (
+    any_columns,
+    categorical_columns,
+    chunks,
+    is_slice_container,
+    n_rows,
+    numeric_view,
+    take_rows,
+    to_float,
+    with_columns,
+)
+from sk_dive._data.types import Array, Samples
+from sk_dive._geometry.reducer import MAX_WIDTH, Reducer
+from sk_dive.preprocessing import TableEncoder
+from sk_dive.preprocessing._cells import is_readable, read_numbers
+from sk_dive.preprocessing._parts import Numbers
 
-#: Wider data is projected on its leading directions, and this many are kept.
-MAX_WIDTH, _REDUCED_WIDTH = 256, 64
-#: A text column with more distinct values than this is read as free text.
-_MAX_CATEGORIES = 100
+#: Beyond this many interquartile ranges from the median, a value is an outlier.
+_FENCE = 10
 #: Extreme values stop here, in standard deviations, so that distances stay finite.
 _LIMIT = 1e4
+#: The directions of a wide table are fitted on at most this many of its numbers.
+_MAX_CELLS = 2**24
 
 
-class Encoder:
-    """Standardises numbers, fills gaps, and encodes categories, texts and images."""
+@dataclass(frozen=True, eq=False)
+class ArrayFeatures:
+    """Standardises numbers: arrays, sparse matrices, images and frames of them.
 
-    def fit(self, X: Samples, weight: Array, seed: int) -> Self:
-        self.text = {} if sparse.issparse(X) else _text_encoders(X, seed)
-        numbers = self._numbers(X)
-        self.reducer = None
+    Values outside the ``fences`` do not count towards the mean and the scale, and
+    their distance beyond grows only as its logarithm.
+    """
+
+    reducer: Reducer | None
+    mean: Array
+    scale: Array
+    #: Of shape (2, n_features), in standard deviations.
+    fences: Array
+
+    @classmethod
+    def fit(cls, X: Samples, weight: Array, seed: int) -> Self:
+        numbers, reducer = _matrix(X), None
         if numbers.shape[1] > MAX_WIDTH:
-            self.reducer = Reducer().fit(numbers, seed)
-            numbers = self.reducer.transform(numbers)
-        numbers = _dense(numbers)
-        known = np.isfinite(numbers)
-        share = known * weight[:, None]
+            reducer = Reducer.fit(numbers, seed, rescale=True)
+        numbers = _dense(numbers, reducer)
+        # Pixels, and directions of a projection, already have one unit.
+        one_unit = bool(reducer) or len(getattr(X, "shape", ())) > 2
+        fences = _fences(numbers, weight, one_unit)
+        usual = (numbers >= fences[0]) & (numbers <= fences[1]) & np.isfinite(numbers)
+        share = usual * weight[:, None]
         share /= np.maximum(share.sum(axis=0), np.finfo(float).tiny)
-        self.mean = (np.where(known, numbers, 0) * share).sum(axis=0)
-        centred = np.where(known, numbers - self.mean, 0)
+        mean = (np.where(usual, numbers, 0) * share).sum(axis=0)
+        centred = np.where(usual, numbers - mean, 0)
         size = np.abs(centred).max(axis=0, initial=np.finfo(float).tiny)
         spread = size * np.sqrt(((centred / size) ** 2 * share).sum(axis=0))
-        varies = spread > 1e-12 * np.abs(self.mean)
-        # Pixels, and directions of a projection, already have one unit.
-        if varies.any() and (self.reducer or len(getattr(X, "shape", ())) > 2):
+        varies = spread > 1e-12 * np.abs(mean)
+        if varies.any() and one_unit:
             largest = spread.max()
             spread[:] = largest * np.sqrt(((spread[varies] / largest) ** 2).mean())
-        self.scale = np.where(varies, spread, np.inf)
-        return self
+        fences = (fences - mean) / np.where(varies, spread, 1)
+        return cls(reducer, mean, np.where(varies, spread, np.inf), fences)
 
     def transform(self, X: Samples) -> Array:
-        numbers = self._numbers(X)
-        if self.reducer:
-            numbers = self.reducer.transform(numbers)
-        numbers = _dense(numbers)
+        numbers = _dense(_matrix(X), self.reducer)
         with np.errstate(over="ignore"):
             Z = np.where(np.isfinite(numbers), numbers - self.mean, 0) / self.scale
-        blocks = [np.clip(Z, -_LIMIT, _LIMIT)]
-        if self.text:
-            columns = any_columns(X)
-            blocks += [e.transform(_strings(columns[i])) for i, e in self.text.items()]
-        return np.hstack(blocks)
-
-    def _numbers(self, X: Samples) -> Samples:
-        if sparse.issparse(X):
-            return X
-        if not self.text and not (is_frame(X) and any(map(_is_time, X.dtypes))):
-            X = to_float(X)
-            return X.reshape(len(X), -1)
-        columns = any_columns(X)
-        numbers = [_floats(c) for i, c in enumerate(columns) if i not in self.text]
-        return np.column_stack([np.empty((len(columns[0]), 0)), *numbers])
+        Z = np.clip(Z, -_LIMIT, _LIMIT)
+        inside = np.clip(Z, *self.fences)
+        far = np.nonzero(inside != Z)
+        beyond = Z[far] - inside[far]
+        inside[far] += np.copysign(np.log1p(np.abs(beyond)), beyond)
+        return inside
 
 
-class Reducer:
-    """Projects wide data, dense or sparse, on its leading singular directions."""
+@dataclass(frozen=True, eq=False)
+class TableFeatures:
+    """Reads a table that holds more than numbers, or a list of texts or records."""
 
-    def fit(self, X: Samples, seed: int, *, rescale: bool = True) -> Self:
-        X = _finite(X)
-        largest = _dense(abs(X).max(axis=0)).ravel()
-        scale = 1 / np.where((largest > 0) & rescale, largest, 1)
-        width = min(_REDUCED_WIDTH, *X.shape)
-        directions = randomized_svd(
-            X @ sparse.diags(scale), width, n_iter=2, random_state=seed
-        )[2]
-        self.directions = directions.T * scale[:, None]
-        return self
+    encoder: TableEncoder
+    #: The columns of lists, dicts and other objects, which are read as they print.
+    printed: list[int]
+    reducer: Reducer | None = None
+
+    @classmethod
+    def fit(cls, X: Samples, weight: Array, seed: int) -> Self:
+        printed = [
+            index
+            for index, cells in enumerate(any_columns(X))
+            if cells.dtype.kind == "O"
+            and not all(map(is_readable, {*map(type, cells)}))
+        ]
+        encoder = TableEncoder().set_output(transform="default")
+        # The members judge new samples, and may take a word where numbers were.
+        encoder._strict = False
+        features = cls(encoder.fit(_printed(X, printed), None, weight), printed)
+        if (width := encoder._width()) <= MAX_WIDTH:
+            return features
+        some = np.arange(0, len(weight), -(-len(weight) * width // _MAX_CELLS))
+        Z = features.transform(take_rows(X, some))
+        reducer = Reducer.fit(Z - Z.mean(axis=0), seed, rescale=False)
+        return replace(features, reducer=reducer)
 
     def transform(self, X: Samples) -> Array:
-        return np.asarray(_finite(X) @ self.directions)
+        X = _printed(X, self.printed)
+        parts = chunks(n_rows(X), self.encoder._width())
+        own = [X] if len(parts) == 1 else (take_rows(X, part) for part in parts)
+        return np.vstack([_dense(self.encoder.transform(x), self.reducer) for x in own])
 
 
-class _Categories:
-    def fit(self, values: Array, seed: int) -> Self:
-        self.encoder = OneHotEncoder(
-            handle_unknown="ignore", sparse_output=False, max_categories=32
-        ).fit(values[:, None])
-        return self
-
-    def transform(self, values: Array) -> Array:
-        return self.encoder.transform(values[:, None])
+def fit_features(X: Samples, weight: Array, seed: int) -> ArrayFeatures | TableFeatures:
+    """Fit the encoding that suits X."""
+    numbers = is_slice_container(X) or numeric_view(X) is not None
+    if numbers and not categorical_columns(X):
+        return ArrayFeatures.fit(X, weight, seed)
+    return TableFeatures.fit(X, weight, seed)
 
 
-class _Texts:
-    def fit(self, values: Array, seed: int) -> Self:
-        self.words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", sublinear_tf=True)
-        counts = self.words.fit_transform(values)
-        self.reducer = Reducer().fit(counts, seed, rescale=False)
-        return self
-
-    def transform(self, values: Array) -> Array:
-        topics = self.reducer.transform(self.words.transform(values))
-        return 2 * normalize(topics)  # a text counts for a few numeric columns
+def _fences(numbers: Array, weight: Array, one_unit: bool) -> Array:
+    """Compute the (2, n_features) ends of the values that are no outliers."""
+    robust = [Numbers.fit(column, weight) for column in numbers.T]
+    center, scale = np.array([(part.center, part.scale) for part in robust]).T
+    if one_unit and np.isfinite(scale).any():
+        scale = np.maximum(scale, np.median(scale[np.isfinite(scale)]))
+    with np.errstate(over="ignore"):
+        return center + np.outer([-_FENCE, _FENCE], scale)
 
 
-def _text_encoders(X: Samples, seed: int) -> dict[int, Estimator]:
-    """Fit an encoder for each column that holds neither numbers nor times."""
-    if not (isinstance(X, list) or is_frame(X)) and np.asarray(X).dtype.kind in "biuf":
-        return {}
-    encoders: dict[int, Estimator] = {}
-    for index, column in enumerate(any_columns(X)):
-        if not (holds_numbers(column) or column.dtype.kind in "mM"):
-            values = _strings(column)
-            distinct = set(values)
-            words = sum(len(value.split()) for value in distinct) / len(distinct)
-            is_text = len(distinct) > _MAX_CATEGORIES or words > 2
-            encoders[index] = (_Texts if is_text else _Categories)().fit(values, seed)
-    return encoders
+def _matrix(X: Samples) -> Samples:
+    if sparse.issparse(X):
+        return X
+    try:
+        X = to_float(X)
+    except (TypeError, ValueError):  # The dtypes have drifted since the fit.
+        X = read_numbers(X)
+    return X.reshape(len(X), -1)
 
 
-def _strings(column: Array) -> Array:
-    column = column.astype(object)
-    return np.asarray(np.frompyfunc(str, 1, 1)(np.where(gaps(column), "", column)))
-
-
-def _floats(column: Array) -> Array:
-    if column.dtype.kind in "mM":
-        unit = "datetime64[ms]" if column.dtype.kind == "M" else "timedelta64[ms]"
-        return np.where(np.isnat(column), np.nan, column.astype(unit).astype(float))
-    return to_float(column)
-
-
-def _is_time(dtype: object) -> bool:
-    return str(dtype).lower().startswith(("date", "time", "duration"))
-
-
-def _dense(X: Samples) -> Array:
+def _dense(X: Samples, reducer: Reducer | None) -> Array:
+    if reducer:
+        return reducer.transform(X)
     return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
 
 
-def _finite(X: Samples) -> Samples:
-    X = X.astype(np.float64)
-    np.nan_to_num(X.data if sparse.issparse(X) else X, copy=False, posinf=0, neginf=0)
-    return X
+def _printed(X: Samples, columns: list[int]) -> Samples:
+    """Return X with the cells of these columns as strings."""
+    if not columns:
+        return X
+    cells = any_columns(X)
+    strings = {i: np.array(list(map(str, cells[i])), dtype=object) for i in columns}
+    return with_columns(X, strings) if len(cells) > 1 else strings[0]

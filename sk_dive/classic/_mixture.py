@@ -7,7 +7,8 @@ from scipy.special import softmax
 
 from sk_dive._data.params import check_number, derive_seed
 from sk_dive._data.types import Array, Samples, Seed
-from sk_dive._geometry.encoding import MAX_WIDTH, Encoder
+from sk_dive._geometry.encoding import fit_features
+from sk_dive._geometry.reducer import MAX_WIDTH
 from sk_dive._members.kinds import is_net
 from sk_dive._members.members import Members
 from sk_dive._members.pool import member_outputs
@@ -94,7 +95,7 @@ class MixtureOfExpertsClassifier(ClassicClassifier):
         with Members(members, data, self._seed) as started:
             self.estimators_ = started.estimators()
         self._top_k = min(self.top_k, len(members))
-        self._encoder = Encoder().fit(data.X, data.weight, self._seed)
+        self._encoder = fit_features(data.X, data.weight, self._seed)
         self._gate, self.n_steps_ = train_mixture(
             self.estimators_,
             data,

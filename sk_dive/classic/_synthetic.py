@@ -5,14 +5,21 @@ measurements it is instead drawn around them. So categories, counts, gaps and ze
 stay valid, and a sparse matrix gives the samples that its dense form would.
 """
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from sk_dive._data.rows import columns_of, is_frame, take_rows
+from sk_dive._data.rows import (
+    categorical_columns,
+    is_frame,
+    series_of,
+    take_rows,
+    values_of,
+    with_columns,
+)
 from sk_dive._data.types import Array, Samples
-from sk_dive._geometry.encoding import Encoder
+from sk_dive._geometry.encoding import fit_features
 from sk_dive._geometry.neighbors import NeighborIndex
-from sk_dive.classic._tables import with_columns
 
 _NEIGHBORS = 4
 #: Partners are looked for among at most this many samples.
@@ -40,7 +47,7 @@ def synthetic_samples(X: Samples, weight: Array, size: int, seed: int) -> Sample
 def _partners(X: Samples, weight: Array, own: Array, rng: np.random.Generator) -> Array:
     searched = rng.permutation(len(weight))[:_MAX_SEARCHED]
     known = take_rows(X, searched)
-    encoder = Encoder().fit(known, weight[searched], 0)
+    encoder = fit_features(known, weight[searched], 0)
     distinct, inverse = np.unique(own, return_inverse=True)
     # Rounded, so that ties between neighbours do not turn on the layout of X.
     index = NeighborIndex(encoder.transform(known).round(4))
@@ -78,11 +85,12 @@ def _spread(draw: Array) -> Array:
 def _cross_frame(
     X: Samples, own: Array, partner: Array, rng: np.random.Generator
 ) -> Samples:
-    columns = {}
-    for name, column in zip(X.columns, columns_of(X), strict=True):
-        source, shift = _cross(column, own, partner, rng)
-        cells = take_rows(X[name], source)
-        columns[name] = cells if shift is None else cells + shift
+    columns, categorical = {}, categorical_columns(X)
+    for index, series in enumerate(series_of(X)):
+        source, shift = _cross(values_of(series), own, partner, rng)
+        columns[index] = series[source]
+        if shift is not None and index not in categorical:
+            columns[index] += nw.new_series("", shift, backend=series.implementation)
     return with_columns(take_rows(X, own), columns)
 
 

@@ -5,8 +5,9 @@ times in seconds. One of kind "label" becomes strings, with "" for a gap.
 """
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -15,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from sk_dive._data.rows import is_gap
-from sk_dive._data.types import Array
+from sk_dive._data.rows import column_labels, columns_of, is_frame, is_gap
+from sk_dive._data.types import Array, Samples
 
 #: Among numbers and times these are gaps. Among labels, "NA" may be Namibia.
 _GAP_WORDS = {"", "-", "?", "<na>", "n/a", "na", "nan", "nat", "none", "null"}
@@ -37,9 +38,24 @@ class Labels:
         return len(self.codes)
 
     def places(self, known: Sequence[str]) -> Array:
-        """Return each sample's place among the known levels, or -1."""
-        index = {level: place for place, level in enumerate(known)}
-        return np.array([index.get(level, -1) for level in self.levels])[self.codes]
+        """Return each sample's place among the sorted known levels, or -1."""
+        places = np.full(len(self.levels), -1)
+        for index, level in enumerate(self.levels):
+            place = bisect_left(known, level)
+            if place < len(known) and known[place] == level:
+                places[index] = place
+        return places[self.codes]
+
+
+@contextmanager
+def naming(X: Samples, index: int) -> Iterator[None]:
+    """Add the column's label to the errors of reading it."""
+    try:
+        yield
+    except (TypeError, ValueError, OverflowError) as error:
+        label = column_labels(X)[index] if is_frame(X) else index
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"Column {label!r} of X cannot be read: {error}.") from None
 
 
 def kind_of(column: Array) -> str:
@@ -55,20 +71,33 @@ def kind_of(column: Array) -> str:
     return kinds.pop() if len(kinds) == 1 else "label"
 
 
-def read_floats(column: Array, kind: str) -> Array:
-    """Return a column of numbers, times or durations as float64."""
+def read_floats(column: Array, kind: str, *, strict: bool = True) -> Array:
+    """Return a column of numbers, times or durations as float64.
+
+    A cell of another kind is an error if ``strict``, and otherwise a gap.
+    """
     if _KIND_OF_DTYPE.get(column.dtype.kind) == kind:
         return column.astype(np.float64) if kind == "number" else _seconds(column)
     cells, codes = _distinct(column)
     values = np.empty(len(cells))
     for index, cell in enumerate(cells):
-        found, values[index] = _meaning(cell)
-        if found not in (kind, "gap"):
+        found, value = _meaning(cell)
+        values[index] = value if found == kind else np.nan
+        if strict and found not in (kind, "gap"):
             raise ValueError(
                 f"it held {kind}s in fit, but now holds {cell!r}; pass a {kind} or a "
                 "gap"
             )
     return values[codes]
+
+
+def read_numbers(X: Samples) -> Array:
+    """Return a table in which every column must hold numbers, as float64."""
+    columns = []
+    for index, cells in enumerate(columns_of(X)):
+        with naming(X, index):
+            columns.append(read_floats(cells, "number"))
+    return np.column_stack(columns)
 
 
 def read_labels(column: Array, known: Sequence[str] = ()) -> Labels:
@@ -79,8 +108,8 @@ def read_labels(column: Array, known: Sequence[str] = ()) -> Labels:
     """
     cells, codes = _distinct(column)
     labels = list(map(_label, cells))
-    new = set(labels).difference(known, [""], cells)
-    if new and known:
+    converted = set(labels).difference([""], cells)
+    if converted and known and (new := converted.difference(known)):
         spelling = {_meaning(level): level for level in known}
         for index, cell in enumerate(cells):
             meaning = _meaning(cell)
@@ -99,15 +128,14 @@ def _distinct(column: Array) -> tuple[list[Any], Array]:
     try:
         index = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
     except TypeError:
-        raise _unreadable(next(c for c in cells if not is_readable(c))) from None
+        raise _unreadable(next(c for c in cells if not is_readable(type(c)))) from None
     return list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
 
 
-def is_readable(cell: Any) -> bool:
-    """Tell a single value from a container, or an object known by its address."""
-    if isinstance(cell, complex | tuple | frozenset) or cell.__hash__ is None:
+def is_readable(kind: Any) -> bool:
+    """Tell a type of single values from containers, and objects known by address."""
+    if issubclass(kind, complex | tuple | frozenset) or kind.__hash__ is None:
         return False
-    kind: Any = type(cell)
     return kind.__repr__ is not object.__repr__ or kind.__str__ is not object.__str__
 
 
@@ -138,7 +166,7 @@ def _meaning(cell: Any) -> tuple[str, float]:
         cell = datetime.combine(date.min, cell, None) - datetime.min
     if isinstance(cell, timedelta):
         return "duration", cell.total_seconds()
-    if not is_readable(cell):
+    if not is_readable(type(cell)):
         raise _unreadable(cell)
     return "label", np.nan
 

@@ -1,10 +1,7 @@
 """The transformer that reads a table."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
@@ -19,15 +16,19 @@ from sk_dive._data.checks import (
 )
 from sk_dive._data.params import check_choice
 from sk_dive._data.rows import (
-    column_labels,
+    categorical_columns,
     columns_of,
     holds_numbers,
-    is_frame,
-    series_of,
 )
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array, Samples
-from sk_dive.preprocessing._cells import Labels, kind_of, read_floats, read_labels
+from sk_dive.preprocessing._cells import (
+    Labels,
+    kind_of,
+    naming,
+    read_floats,
+    read_labels,
+)
 from sk_dive.preprocessing._layout import (
     Column,
     Part,
@@ -49,7 +50,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
 
     Every output is finite and lies between -3 and 3. The fit decides what each column
     means, and it means the same later, whatever its dtype has become. The order of the
-    samples does not matter, and a weight of 2 equals a repeated sample.
+    samples does not matter, and a weight of 2 equals a repeated sample. See
+    :doc:`/tables` for the rules and the limits.
 
     ================== ==============================================================
     A column of        Gives
@@ -99,6 +101,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     _parts: dict[tuple[int, str], Part]
     #: None if no part needs targets, or the fit had none.
     _targets: Targets | None
+    #: If False, a cell of another kind than its column's is a gap, and not an error.
+    _strict = True
 
     def __init__(self, *, target_type: str = "auto") -> None:
         self.target_type = target_type
@@ -196,6 +200,10 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_parts")
 
+    def _width(self) -> int:
+        """Count the outputs. A table that gives none has one of zeros."""
+        return max(sum(len(part.suffixes) for part in self._parts.values()), 1)
+
     def _continuous(self) -> Array:
         """Mark the outputs that are numbers of over two values, times or means."""
         marks: list[bool] = []
@@ -258,26 +266,24 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         all_weight = check_weights(sample_weight, X.shape[0])
         if y is not None:
             check_consistent_length(all_weight, y)
-        kept = all_weight > 0
-        weight, categorical = all_weight[kept], _categorical(X)
-        self._kinds, self._targets, columns = [], None, []
-        for index, cells in enumerate(columns_of(X)):
-            with _naming(X, index):
-                kind = "label" if categorical[index] else kind_of(cells[kept])
-                columns.append(_read_column(cells[kept], kind, []))
-            self._kinds.append(kind)
+        kept, categorical = all_weight > 0, categorical_columns(X)
+        weight, columns = all_weight[kept], self._fit_kinds(X, kept, categorical)
         keys = sample_keys(columns if "label" in self._kinds else columns[:1])
         unit = _units(keys, groups, all_weight)
         parts: dict[tuple[int, str], Part] = {}
-        crossed, targets = {}, np.empty((len(weight), 0))
+        self._targets, targets, crossed = None, np.empty((len(weight), 0)), {}
         for index, column in enumerate(columns):
-            if isinstance(column, Labels):
-                traits = {
-                    "categorical": categorical[index],
-                    "supervised": y is not None,
-                }
+            if not isinstance(column, Labels):
+                own = float_parts(column, self._kinds[index], weight)
+            else:
                 own, needs_means = label_parts(
-                    column, index, weight, keys, unit, **traits
+                    column,
+                    index,
+                    weight,
+                    keys,
+                    unit,
+                    index in categorical,
+                    y is not None,
                 )
                 if needs_means:
                     if y is not None and self._targets is None:
@@ -286,11 +292,21 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
                     own["means"], crossed[index, "means"] = TargetMeans.fit(
                         column, words, targets, weight, unit % N_FOLDS
                     )
-            else:
-                own = float_parts(column, self._kinds[index], weight)
             parts |= {(index, role): p for role, p in own.items() if p.suffixes}
         self._parts = parts
         return kept, columns, crossed
+
+    def _fit_kinds(
+        self, X: Samples, kept: Array, categorical: list[int]
+    ) -> list[Column]:
+        """Decide how each column is read, and return the kept samples' columns."""
+        self._kinds, columns = [], []
+        for index, cells in enumerate(columns_of(X)):
+            with naming(X, index):
+                kind = "label" if index in categorical else kind_of(cells[kept])
+                columns.append(self._read_column(cells[kept], kind, []))
+            self._kinds.append(kind)
+        return columns
 
     def _fit_targets(self, y: Any, kept: Array, weight: Array) -> Array:
         labels = self.target_type == "multiclass"
@@ -305,10 +321,17 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         known = {i: getattr(part, "levels", []) for (i, _), part in self._parts.items()}
         columns = []
         for index, cells in enumerate(columns_of(X)):
-            with _naming(X, index):
+            with naming(X, index):
                 kind = self._kinds[index]
-                columns.append(_read_column(cells[rows], kind, known.get(index, [])))
+                columns.append(
+                    self._read_column(cells[rows], kind, known.get(index, []))
+                )
         return columns
+
+    def _read_column(self, cells: Array, kind: str, known: list[str]) -> Column:
+        if kind == "label":
+            return read_labels(cells, known)
+        return read_floats(cells, kind, strict=self._strict)
 
     def _encode(
         self,
@@ -319,7 +342,7 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     ) -> Array:
         """Compute the outputs, given what a fit has of the samples that it kept."""
         widths = [len(part.suffixes) for part in self._parts.values()]
-        shape = X.shape[0], max(sum(widths), 1)
+        shape = X.shape[0], self._width()
         if shape[0] * shape[1] > _MAX_CELLS:
             raise ValueError(
                 f"X has {shape[0]:,} samples and would give {shape[1]:,} outputs, but "
@@ -335,27 +358,6 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
             if crossed and key in crossed:
                 block[kept] = crossed[key]
         return Z
-
-
-@contextmanager
-def _naming(X: Samples, index: int) -> Iterator[None]:
-    """Add the column's label to the errors of reading it."""
-    try:
-        yield
-    except (TypeError, ValueError, OverflowError) as error:
-        label = column_labels(X)[index] if is_frame(X) else index
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"Column {label!r} of X cannot be read: {error}.") from None
-
-
-def _read_column(cells: Array, kind: str, known: list[str]) -> Column:
-    return read_labels(cells, known) if kind == "label" else read_floats(cells, kind)
-
-
-def _categorical(X: Samples) -> list[bool]:
-    if not is_frame(X):
-        return [False] * X.shape[1]
-    return [series.dtype in (nw.Categorical, nw.Enum) for series in series_of(X)]
 
 
 def _units(keys: Array, groups: Any, weight: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sk_dive._data.training_set import _cell_keys
+from sk_dive._data.keys import cell_keys
 from sk_dive._data.types import Array
 from sk_dive.preprocessing._cells import Labels
 from sk_dive.preprocessing._means import TargetMeans
@@ -44,7 +44,6 @@ def label_parts(
     weight: Array,
     keys: Array,
     unit: Array,
-    *,
     categorical: bool,
     supervised: bool,
 ) -> tuple[dict[str, Part], bool]:
@@ -73,4 +72,4 @@ def label_parts(
 
 def _column_keys(column: Column, index: int) -> Array:
     values = column.codes if isinstance(column, Labels) else column
-    return _cell_keys(values, np.array([index]))[:, 1]
+    return cell_keys(values, np.array([index]))[:, 1]

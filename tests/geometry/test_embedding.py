@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -8,7 +11,9 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -55,6 +60,8 @@ KINDS = {
     "pandas free text": pd.DataFrame({"noise": NOISE, "review": TEXTS}),
     "polars text": pl.DataFrame({"noise": NOISE, "colour": [None, *COLOURS[1:]]}),
     "polars dates": pl.DataFrame({"when": DATES.to_numpy(), "noise": NOISE}),
+    "pyarrow text": pa.table({"noise": NOISE, "colour": COLOURS}),
+    "pandas lists": pd.DataFrame({"noise": NOISE, "tags": [[c] for c in COLOURS]}),
     "objects": np.array([NOISE, COLOURS], dtype=object).T,
     "list of texts": TEXTS,
     "array of texts": np.array(TEXTS),
@@ -123,3 +130,56 @@ def test_an_embedding_stays_as_it_is_in_a_pipeline_and_in_another_ensemble(table
 def test_an_embedding_that_no_ensemble_made_says_where_to_get_one():
     with pytest.raises(NotFittedError, match="embedding_ of a fitted ensemble"):
         Embedding().fit(NUMBERS, Y)
+
+
+@pytest.mark.parametrize("shape", [(4,), (1, 2, 2), (300,)])
+def test_a_few_sentinel_values_do_not_flatten_the_others(shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N, np.prod(shape)))
+    X[:, : max(1, X.shape[1] // 4)] += 5 * Y[:, None]
+    spoiled = X.copy()
+    for column in spoiled.T[: max(1, X.shape[1] // 4)]:
+        column[rng.choice(N, 2)] = -1e9
+    Z = learned(spoiled.reshape(N, *shape), Y).transform(X.reshape(N, *shape))
+    assert KNeighborsClassifier().fit(Z[:150], Y[:150]).score(Z[150:], Y[150:]) >= 0.9
+
+
+def test_empty_sparse_columns_take_no_room():
+    X = HashingVectorizer().transform(TEXTS)
+    assert len(pickle.dumps(learned(X, Y))) < 10_000
+    assert len(pickle.dumps(given_embedding(None, labelled(X, Y), 0))) < 10_000
+
+
+def test_many_columns_of_strings_give_a_narrow_embedding():
+    levels = np.random.default_rng(0).choice(list("abcdefghijklmnopqrst"), (N, 30))
+    X = pd.DataFrame(levels).assign(colour=COLOURS)
+    Z = learned(X, Y).transform(X)
+    assert Z.shape[1] == 64
+    assert KNeighborsClassifier().fit(Z[:150], Y[:150]).score(Z[150:], Y[150:]) >= 0.9
+
+
+def test_levels_do_not_carry_their_own_targets_into_the_embedding():
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"shop": [f"s{i // 2}" for i in range(N)], "noise": NOISE})
+    y = rng.integers(2, size=N)
+    Z = learned(X, y).transform(X)
+    assert cross_val_score(KNeighborsClassifier(), Z, y).mean() < 0.68
+
+
+def test_an_instant_has_one_place_in_any_zone_and_unit():
+    X = KINDS["pandas zoned dates"]
+    later = X.assign(when=X["when"].dt.tz_convert("Asia/Tokyo").dt.as_unit("s"))
+    embedding = learned(X, Y)
+    assert_allclose(embedding.transform(later), embedding.transform(X))
+
+
+def test_a_word_among_codes_that_looked_like_numbers_is_a_gap():
+    embedding = learned(pd.DataFrame({"zip": (Y + 98100).astype(str)}), Y)
+    Z = embedding.transform(pd.DataFrame({"zip": ["V6B 1A1", None]}))
+    assert_allclose(Z[0], Z[1])
+
+
+def test_numbers_that_have_become_strings_keep_their_place():
+    X = pd.DataFrame({"a": [np.nan, *NOISE[1:]], "b": Y})
+    later = X.astype(str).fillna("N/A").replace("nan", "N/A")
+    assert_allclose(learned(X, Y).transform(later), learned(X, Y).transform(X))

@@ -123,6 +123,7 @@ def _variants():
         "strings": (small(), X, NAMES),
         "two_classes": (small(), X, Y == 1),
         "categories_and_texts": (_routed(on_numbers), MIXED, Y),
+        "raw_table": (_routed(make_pipeline(TableEncoder(), GaussianNB())), MIXED, Y),
         "table_encoder": (
             make_pipeline(TableEncoder(), GaussianNB()),
             np.c_[MIXED, RAW],

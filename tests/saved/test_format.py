@@ -60,7 +60,9 @@ def test_the_old_paths_are_exactly_those_that_format_1_names(named_in):
 
 
 def test_the_recipes_hold_every_private_class_that_can_be_saved():
-    contents = make.pickles()["fitted"].values()
+    contents = list(make.pickles()["fitted"].values())
+    # Only models of format 1 hold the old encoder.
+    contents.append(pickle.dumps(load(1, "fitted", "categories_and_texts")))
     strings = {arg for c in contents for _, arg, _ in pickletools.genops(c)}
     assert set(plain.PRIVATE_CLASSES) <= strings
 

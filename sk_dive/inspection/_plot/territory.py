@@ -7,9 +7,15 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from sk_dive._data.params import check_number
-from sk_dive._data.rows import columns_of, is_frame
+from sk_dive._data.rows import (
+    column_labels,
+    columns_of,
+    is_frame,
+    take_rows,
+    with_columns,
+)
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._geometry.encoding import Encoder
+from sk_dive._geometry.encoding import fit_features
 from sk_dive.inspection._answers import check_ensemble, member_names
 from sk_dive.inspection._plot.canvas import member_labels, panels
 
@@ -111,7 +117,7 @@ class TerritoryDisplay:
             grid = [_span(column, grid_resolution) for column in columns_of(X)]
             weights = ensemble.member_weights(_samples_on(grid, X))
             weights = weights.reshape(grid_resolution, grid_resolution, -1)
-            names = list(map(str, getattr(X, "columns", ["Feature 0", "Feature 1"])))
+            names = list(map(str, column_labels(X) or ["Feature 0", "Feature 1"]))
         else:
             points, weights = _project(ensemble, X), ensemble.member_weights(X)
             names = ["Component 1", "Component 2"]
@@ -180,14 +186,15 @@ def _samples_on(grid: Sequence[Array], X: Samples) -> Samples:
     """Give the grid's points in the same kind of container as X."""
     columns = [coordinate.ravel() for coordinate in np.meshgrid(*grid)]
     if is_frame(X):
-        return type(X)(dict(zip(X.columns, columns, strict=True)))
+        rows = take_rows(X, np.zeros(len(columns[0]), dtype=np.intp))
+        return with_columns(rows, dict(enumerate(columns)))
     return np.column_stack(columns)
 
 
 def _project(ensemble: Estimator, X: Samples) -> Array:
     Z = ensemble.embed(X)
     if not Z.shape[1]:  # the aggregator needed no embedding
-        Z = Encoder().fit(X, np.ones(len(Z)), 0).transform(X)
+        Z = fit_features(X, np.ones(len(Z)), 0).transform(X)
     points = np.zeros((len(Z), 2))
     if np.ptp(Z, axis=0).any():
         count = min(2, Z.shape[1])
