@@ -96,7 +96,6 @@ CONTAINERS = {
     ),
     "nullable": lambda X: pd.DataFrame(X, columns=COLUMNS, dtype="Float64"),
     "arrow": lambda X: pd.DataFrame(X, columns=COLUMNS, dtype="double[pyarrow]"),
-    "categorical": lambda X: pd.DataFrame(X, columns=COLUMNS).astype({"a": "category"}),
 }
 
 

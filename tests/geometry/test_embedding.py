@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -21,6 +22,7 @@ from sk_dive import Embedding
 from sk_dive._data.rows import take_rows
 from sk_dive._data.training_set import training_set
 from sk_dive._geometry.embedding import given_embedding, learned_embedding
+from sk_dive._geometry.encoding import fit_features
 from tests.members.zoo import small
 
 N = 200
@@ -183,3 +185,9 @@ def test_numbers_that_have_become_strings_keep_their_place():
     X = pd.DataFrame({"a": [np.nan, *NOISE[1:]], "b": Y})
     later = X.astype(str).fillna("N/A").replace("nan", "N/A")
     assert_allclose(learned(X, Y).transform(later), learned(X, Y).transform(X))
+
+
+def test_codes_in_a_categorical_dtype_have_no_order():
+    X = pd.DataFrame({"code": pd.Categorical([1, 2, 300] * 10)})
+    Z = fit_features(X, np.ones(30), 0).transform(X[:3])
+    assert_allclose(pdist(Z), np.sqrt(2))

@@ -32,6 +32,10 @@ def used(members, X=X):
     return None if columns is None else columns.tolist()
 
 
+def first_three(frame):
+    return np.column_stack([frame[name] for name in "abc"])
+
+
 def fail(X):
     raise RuntimeError
 
@@ -71,7 +75,7 @@ def test_a_column_with_one_rare_level_is_used():
 )
 def test_a_copy_of_the_label_that_no_member_reads_steers_nothing(convert):
     frame = convert(FRAME.assign(outcome=Y))
-    member = on(["a", "b", "c"], first=StandardScaler())
+    member = make_pipeline(FunctionTransformer(first_three), GaussianNB())
     assert used([member], frame) == [0, 1, 2]
     model = small(member, aggregator="local_loss").fit(frame, Y)
     blanked = convert(FRAME.assign(outcome="unknown"))
