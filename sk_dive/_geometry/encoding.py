@@ -27,7 +27,7 @@ from sk_dive.preprocessing._cells import is_readable, read_numbers
 from sk_dive.preprocessing._parts import Numbers
 
 #: Beyond this many interquartile ranges from the median, a value is an outlier.
-_FENCE = 10
+_FENCE = 20
 #: Extreme values stop here, in standard deviations, so that distances stay finite.
 _LIMIT = 1e4
 #: The directions of a wide table are fitted on at most this many of its numbers.
