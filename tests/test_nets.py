@@ -72,7 +72,8 @@ def test_the_units_of_the_input_do_not_matter(scale, offset):
 
 def test_a_members_scales_are_the_weighted_ones_of_the_whole_training_set():
     weight = np.arange(150) % 4 + 1
-    data = TrainingSet(X, y, weight.astype(float), Classification(np.arange(3)))
+    images = X.reshape(-1, 2, 2)
+    data = TrainingSet(images, y, weight.astype(float), Classification(np.arange(3)))
     [net] = start_nets([DefaultNetClassifier()], [0], [0], data)
     repeated = np.repeat(X, weight, axis=0)
     assert_allclose(net.module_.x_moments, [repeated.mean(0), repeated.std(0)])
@@ -84,20 +85,17 @@ def test_a_scheduler_callback_replaces_the_built_in_schedule():
     assert_allclose(net.optimizer_.param_groups[0]["lr"], 0.001)
 
 
-def test_text_is_refused_with_a_way_out():
-    with pytest.raises(ValueError, match=r"'red'.*OneHotEncoder"):
-        fit(pd.DataFrame({"colour": ["red", "blue"]}), [0, 1])
-
-
 def test_a_rare_column_is_not_scaled_up_above_the_common_ones():
     rare = np.arange(150)[:, None] == 0
-    module = fit(rare, y, max_epochs=0).module_
+    module = fit(sparse.csr_array(rare), y, max_epochs=0).module_
     assert 1.9 < module.standardise(torch.ones(1, 1)) < 2.1  # Its z-score is 12.
 
 
 def test_images_are_flattened():
     images = X.reshape(-1, 1, 2, 2)
-    assert_array_equal(fit(images, y).predict_proba(images), fit(X, y).predict_proba(X))
+    flat = sparse.csr_array(X)
+    expected = fit(flat, y).predict_proba(flat)
+    assert_array_equal(fit(images, y).predict_proba(images), expected)
 
 
 def test_wide_sparse_input_is_folded_like_dense_input():

@@ -36,6 +36,8 @@ _NEW_IN_FORMAT_2: dict[str, State] = {
     "sk_dive.RandInitEnsembleClassifier": _VALIDATED | {"class_weight": None},
     "sk_dive.aggregation.Average": {"scale": 1.0, "offset": 0.0},
     "sk_dive.aggregation.LocalLoss": {"scale": 1.0, "offset": 0.0},
+    "sk_dive.nets.DefaultNetClassifier": {"encoder_": None},
+    "sk_dive.nets.DefaultNetRegressor": {"encoder_": None},
     "sk_dive.Embedding": {
         "transformer": None,
         "_encoder": None,
@@ -56,6 +58,8 @@ def upgrade(kind: type, state: State, version: int) -> State:
 def _to_format_2(class_names: list[str], state: State) -> State:
     if "sk_dive.Embedding" in class_names:
         state = _merged_embedding(state)
+    if "sk_dive.nets.DefaultModule" in class_names:
+        state = state | {"_buffers": state["_buffers"] | {"ramps": None}}
     if "_recipes" in state:
         state = _with_origins(state)
     for name in class_names:

@@ -180,7 +180,8 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         members: list[Estimator] = listed_estimators(self._spec)
         if not members:
-            tags.input_tags.sparse = True  # as the default nets are
+            # As the default nets do.
+            tags.input_tags.sparse = tags.input_tags.allow_nan = True
         elif all(map(has_tags, members)):
             inputs = [get_tags(member).input_tags for member in members]
             tags.input_tags.sparse = all(

@@ -33,6 +33,11 @@ def is_net(member: Estimator) -> bool:
     return any(kind.__module__ == "skorch.net" for kind in type(member).__mro__)
 
 
+def is_default_net(member: Estimator) -> bool:
+    """Tell whether a member is one of ``sk_dive.nets``, without importing torch."""
+    return any(kind.__module__ == "sk_dive.nets" for kind in type(member).__mro__)
+
+
 def is_incremental(member: Estimator) -> bool:
     """Tell whether ``partial_fit``, again and again on subsets, trains it well."""
     if is_net(member):
@@ -96,6 +101,8 @@ def needs_of(members: Sequence[Estimator]) -> Needs:
     """
     numbers = finite = dense = False
     for member in {type(member): member for member in members}.values():
+        if is_default_net(member):
+            continue
         if is_net(member):
             numbers = finite = True
         elif _is_plain(member):

@@ -13,7 +13,7 @@ from sk_dive._data.task import MAX_LOSS, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.fitting import Recipe, stand_in
-from sk_dive._members.kinds import is_frozen, is_incremental, is_net
+from sk_dive._members.kinds import is_default_net, is_frozen, is_incremental, is_net
 from sk_dive._members.sklearn_trainer import SklearnTrainer
 from sk_dive._members.spec import seeded
 from sk_dive._members.trainer import Budget, Span, Subset, Trainer
@@ -80,10 +80,7 @@ class Members:
         self._templates = templates
         self._setup = setup
         self._seeds = [derive_seed(seed, index) for index in range(m)]
-        self._start = [
-            member if is_frozen(member) else copy.deepcopy(member)
-            for member in fitted or [None] * m
-        ]
+        self._start = _copies(fitted or [None] * m)
         self._workers = Workers(data, setup.n_jobs)
         self.trained = np.array(
             [is_frozen(templates[i]) or self._start[i] is not None for i in range(m)]
@@ -247,3 +244,10 @@ class Members:
                 list(nets.values()), group, data, setup.budget, workers, setup.engine
             )
         return trainers
+
+
+def _copies(members: Sequence[Estimator]) -> list[Estimator]:
+    """Copy the members that may train. Default nets go on sharing their encoder."""
+    encoders = [net.encoder_ for net in filter(is_default_net, members)]
+    shared = {id(encoder): encoder for encoder in encoders}
+    return [m if is_frozen(m) else copy.deepcopy(m, dict(shared)) for m in members]

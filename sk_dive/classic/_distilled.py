@@ -5,19 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import Tags
 
 from sk_dive._data.params import check_number, derive_seed
 from sk_dive._data.rows import is_frame, n_rows, stack_rows, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.diverse import DiverseEnsembleClassifier
-from sk_dive._members.kinds import is_frozen
+from sk_dive._members.kinds import is_default_net, is_frozen
 from sk_dive._members.pool import member_outputs
 from sk_dive.classic._base import ClassicClassifier, one_template
 from sk_dive.classic._synthetic import synthetic_samples
 from sk_dive.classic._tables import is_array_or_frame
 from sk_dive.classic._training import can_weigh, during, train
+from sk_dive.preprocessing import TableEncoder
 
 #: ``n_synthetic="auto"``: so many a real sample, up to so many samples and numbers.
 _PER_SAMPLE, _MAX_SAMPLES, _MAX_CELLS = 5, 100_000, 20_000_000
@@ -123,6 +123,8 @@ class DistilledClassifier(ClassicClassifier):
         check_number("n_synthetic", self.n_synthetic, integer=True, also=["auto"])
         teacher, student = self._models()
         data = self._prepare([teacher, student], X, y, sample_weight)
+        if is_default_net(student):
+            _check_readable(data.X)
         X, weight = self._transfer_samples(data, unlabeled)
         with during("the teacher"):
             if not is_frozen(teacher):
@@ -203,10 +205,13 @@ class DistilledClassifier(ClassicClassifier):
     def _proba(self, X: Samples) -> Array:
         return member_outputs([self.student_], X, self._task)[:, 0]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan &= len(self._spec) == 2  # the defaults are nets
-        return tags
+
+def _check_readable(X: Samples) -> None:
+    """Refuse a table that a default student cannot read, before the teacher trains."""
+    from sk_dive.nets._tables import is_table
+
+    if is_table(X):
+        TableEncoder().fit(X)
 
 
 def _targets(proba: Array, *, soft: bool) -> tuple[Array, Array, Array]:

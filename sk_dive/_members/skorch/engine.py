@@ -9,7 +9,7 @@ from torch import nn
 
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
-from sk_dive._members.skorch.inputs import input_kind, to_inputs
+from sk_dive._members.skorch.inputs import input_kind, to_inputs, training_inputs
 from sk_dive._members.skorch.optimizer import ELEMENTWISE
 from sk_dive._members.skorch.program import NotStackableError
 from sk_dive._members.skorch.schedule import (
@@ -68,6 +68,25 @@ def net_trainers(
     engine: str,
 ) -> list[Trainer]:
     """Give trainers that between them train each of the nets, in place."""
+    readers = defaultdict(list)
+    for net, index in zip(nets, indices, strict=True):
+        readers[input_kind(net) if is_default(net) else None].append((net, index))
+    trainers = []
+    for pairs in readers.values():
+        alike, own = zip(*pairs, strict=True)
+        inputs = training_inputs(alike, data)
+        trainers += _trainers(alike, own, inputs, budget, workers, engine)
+    return trainers
+
+
+def _trainers(
+    nets: Sequence[Estimator],
+    indices: Sequence[int],
+    data: TrainingSet,
+    budget: Budget,
+    workers: Workers,
+    engine: str,
+) -> list[Trainer]:
     plans = [make_plan(net, len(data), budget) for net in nets]
     stacks, separate = defaultdict(list), []
 

@@ -12,7 +12,7 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.skorch.inputs import blocks, row_size, to_inputs, to_targets
 from sk_dive._members.skorch.traits import is_default
-from sk_dive.nets import _MAX_INPUTS
+from sk_dive.nets._features import MAX_INPUTS
 
 #: The most that a converted copy of X may take in main memory.
 MAX_RESIDENT_BYTES = 2**29
@@ -30,7 +30,8 @@ class Feed:
         self.y = to_targets(net, data.y).to(self.device)
         self.width = row_size(data.X)
         if is_default(net):
-            self.width = min(self.width, 16 * _MAX_INPUTS)
+            width = net.module_.layers[0].in_features
+            self.width = min(max(self.width, width), 16 * MAX_INPUTS)
             if self.y.is_floating_point():
                 center, scale = net.module_.y_moments
                 self.y = ((self.y - center) / scale).float()

@@ -1,7 +1,8 @@
 """Samples and targets as users hold them, turned into what a net takes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,9 +13,10 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from sk_dive._data.rows import chunks, n_rows, take_rows
+from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.skorch.traits import is_default
-from sk_dive.nets import _features, _numbers
+from sk_dive.nets._features import numbers
 
 #: One tensor, or one for each keyword of ``forward``.
 Inputs: TypeAlias = Any
@@ -44,7 +46,7 @@ def blocks(length: int, width: int) -> list[slice]:
 def input_kind(net: Estimator) -> tuple[Any, ...]:
     """Give a key that is equal for nets that take the very same inputs."""
     if is_default(net):
-        return ("default", net.n_features_in_)
+        return ("default", net.n_features_in_, id(net.encoder_))
     integers = getattr(net, "takes_integers_", None)
     if integers is None:
         tables = nn.Embedding | nn.EmbeddingBag
@@ -59,12 +61,26 @@ def to_inputs(net: Estimator, X: Samples, rows: Array | None = None) -> Inputs:
     if isinstance(X, SliceDataset):
         X = _collate(X)
     if is_default(net):
-        net._check_width(X)
-        return torch.from_numpy(_features(X))
+        return torch.from_numpy(net._features(X))
     floats, integers = input_kind(net)
     if isinstance(X, Mapping):
         return each(lambda part: _to_tensor(part, floats, True), X)
     return _to_tensor(X, floats, integers)
+
+
+def training_inputs(nets: Sequence[Estimator], data: TrainingSet) -> TrainingSet:
+    """Return the training set as these nets, of one ``input_kind``, train on it.
+
+    Default nets read a table once, and no sample's target means have seen its own
+    target. From now on they share an encoder with the means of this training set.
+    """
+    first = nets[0]
+    if not is_default(first):
+        return data
+    X = first._readapt(data.X, data.y, data.weight, data.group)
+    for net in nets:
+        net.encoder_ = first.encoder_
+    return replace(data, X=X)
 
 
 def to_targets(net: Estimator, y: Array) -> Tensor:
@@ -97,7 +113,7 @@ def _to_array(X: Samples) -> Array:
     if isinstance(X, Tensor):
         return X.numpy(force=True)
     array = X.toarray() if sparse.issparse(X) else np.asarray(X)
-    return array if array.dtype.kind in "biuf" else _numbers(X)
+    return array if array.dtype.kind in "biuf" else numbers(X)
 
 
 def _to_tensor(X: Samples, floats: torch.dtype, integers: bool) -> Tensor:

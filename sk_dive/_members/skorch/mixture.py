@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.skorch.inputs import Inputs, each, to_inputs
+from sk_dive._members.skorch.inputs import Inputs, each, to_inputs, training_inputs
 from sk_dive._members.skorch.outputs import check_finite
 from sk_dive._members.skorch.schedule import (
     apply_settings,
@@ -39,6 +39,7 @@ def train_mixture(
     """
     first = nets[0]
     _check_expert(first)
+    data = training_inputs(nets, data)
     plan = make_plan(first, len(data), Budget())
     batches = Subset(np.arange(len(data)), data.weight, seed).batches(
         plan.total, plan.batch_size

@@ -21,10 +21,12 @@ from sk_dive._members.skorch.inputs import (
     row_size,
     to_inputs,
 )
-from sk_dive._members.skorch.traits import own_loading, own_method
+from sk_dive._members.skorch.traits import is_default, own_loading, own_method
 from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import MemberError, blame
-from sk_dive.nets import _MAX_INPUTS, DefaultNetClassifier, DefaultNetRegressor
+from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
+from sk_dive.nets._features import MAX_INPUTS
+from sk_dive.nets._tables import Encoded
 
 _PREDICTION_STEPS = ["predict_proba", "forward_iter", "evaluation_step"]
 
@@ -43,7 +45,7 @@ def net_outputs(
         groups[input_kind(net), _stack_key(net)].append(position)
     for (_, key), positions in groups.items():
         first = nets[positions[0]]
-        width = row_size(X) if key is None else min(row_size(X), 16 * _MAX_INPUTS)
+        width = row_size(X) if key is None else min(row_size(X), 16 * MAX_INPUTS)
         for part in blocks(len(outputs), width):
             block = outputs[part]
             rows = np.arange(part.start, part.start + len(block))
@@ -115,7 +117,8 @@ def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
     if own_method(net, steps) or own_loading(net, "iterator_valid"):
         net = with_own_generator(net)
         predict = net.predict_proba if classify else net.predict
-        return np.asarray(predict(each(Tensor.numpy, inputs)))
+        X = each(Tensor.numpy, inputs)
+        return np.asarray(predict(X.view(Encoded) if is_default(net) else X))
     # Unconditional, since another thread may be only halfway through the layers.
     net._set_training(False)
     finish = net._get_predict_nonlinearity()

@@ -18,7 +18,7 @@ from sk_dive._data.types import Estimator
 from sk_dive._members.skorch.traits import fingerprint, is_default, own_callbacks
 from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import Budget
-from sk_dive.nets import _rate
+from sk_dive.nets._net import rate_share
 
 #: What to set in each of an optimiser's parameter groups.
 Settings: TypeAlias = list[dict[str, Any]]
@@ -82,7 +82,7 @@ def timetable(net: Estimator, plan: Plan) -> Sequence[Settings] | None:
         return None
     if not callbacks:
         rates = [group["lr"] for group in first_settings(net)]
-        shares = (_rate(step, plan.total) for step in range(plan.total))
+        shares = (rate_share(step, plan.total) for step in range(plan.total))
         return [[{"lr": rate * share} for rate in rates] for share in shares]
     optimizer = _new_optimizer(net)
     schedulers = [c.policy_(optimizer, **c.kwargs) for c in callbacks]

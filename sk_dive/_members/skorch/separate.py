@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -25,10 +25,11 @@ from sk_dive._members.skorch.schedule import (
     timetable,
 )
 from sk_dive._members.skorch.state import seeded, without_denormals
-from sk_dive._members.skorch.traits import own_callbacks, own_loading
+from sk_dive._members.skorch.traits import is_default, own_callbacks, own_loading
 from sk_dive._members.skorch.twin import set_attributes, twin
 from sk_dive._members.trainer import Span, Subset, Trainer, blame
 from sk_dive._members.workers import Workers
+from sk_dive.nets._tables import Encoded
 
 #: Workers take seconds to import torch, so shorter fits stay in this process.
 MIN_SECONDS_FOR_WORKERS = 20.0
@@ -59,6 +60,8 @@ class SeparateTrainer(Trainer):
 
     def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
         busy, tasks, most = [], [], 0
+        # The workers hold the samples as the user gave them.
+        encoded = self.data.X if isinstance(self.data.X, Encoded) else None
         for net, index, plan, table, subset in zip(
             self.nets, self.indices, self.plans, self.tables, subsets, strict=True
         ):
@@ -68,13 +71,16 @@ class SeparateTrainer(Trainer):
             if subset is not None and steps:
                 settings = table and table[steps.start : steps.stop]
                 busy.append(net)
-                tasks.append((_Parcel.of(net), index, subset, plan, steps, settings))
+                parcel = _Parcel.of(net)
+                tasks.append((encoded, parcel, index, subset, plan, steps, settings))
                 most = max(most, len(steps))
         parcels = self.workers.map(
             _train, tasks, processes_only=True, worth_it=self.worth_it
         )
         for net, parcel in zip(busy, parcels, strict=True):
-            set_attributes(net, parcel.attributes)
+            # A worker returns a copy of the encoder that default nets share.
+            shared = {"encoder_": net.encoder_} if is_default(net) else {}
+            set_attributes(net, parcel.attributes | shared)
         for net, index in zip(self.nets, self.indices, strict=True):
             if span.stop == 1 and getattr(net, "open_epoch_", None) is not None:
                 with seeded(0, net.device), blame(index, net), _callbacks_of(net):
@@ -122,6 +128,7 @@ def _rough_seconds(net: Estimator, plan: Plan) -> float:
 
 def _train(
     data: TrainingSet,
+    encoded: Encoded | None,
     parcel: _Parcel,
     index: int,
     subset: Subset,
@@ -131,6 +138,7 @@ def _train(
 ) -> _Parcel:
     """Take some steps, with the events that skorch's own loop would send."""
     net = parcel.open()
+    data = data if encoded is None else replace(data, X=encoded)
     batches = _batches(net, data, subset.batches(len(steps), plan.batch_size))
 
     def feed(part: list[int]) -> Iterator[Any]:
@@ -206,6 +214,7 @@ def _own_rows(net: Estimator, data: TrainingSet, subset: Subset) -> dict[str, An
         X = take_rows(data.X, subset.rows)
     else:
         X = each(Tensor.numpy, to_inputs(net, data.X, subset.rows))
+        X = X.view(Encoded) if is_default(net) else X
     y = to_targets(net, data.y[subset.rows]).numpy()
     return {"X": X, "y": y, "dataset": net.get_dataset(X, y)}
 

@@ -125,8 +125,9 @@ def _adapt(net: Estimator, data: TrainingSet, started: list[Estimator]) -> None:
     """Size and scale a default net, reading the data once for all of them."""
     for other in filter(is_default, started):
         net.n_features_in_, net.moments_ = other.n_features_in_, other.moments_
+        net.encoder_ = other.encoder_
         return
-    net._adapt(data.X, data.y, data.weight)
+    net._adapt(data.X, data.y, data.weight, data.group)
 
 
 def _redraw(module: nn.Module) -> None:

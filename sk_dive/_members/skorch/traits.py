@@ -13,9 +13,9 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from sk_dive._data.types import Estimator
-from sk_dive.nets import _DefaultNet
+from sk_dive.nets._net import _DefaultNet
 
-_STOCK = {"skorch.net", "skorch.classifier", "skorch.regressor", "sk_dive.nets"}
+_STOCK = {"skorch.net", "skorch.classifier", "skorch.regressor", _DefaultNet.__module__}
 
 #: Loader settings that change how fast batches come, or in which order.
 _NEUTRAL = {

@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from sk_dive._data import rows
 from sk_dive._members.skorch import LastLayer, net_outputs
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
+from sk_dive.nets._tables import is_table
 from tests.members.skorch import zoo
 from tests.members.skorch.zoo import DATA, MLP, as_data, fitted, make_net, weights
 
@@ -51,7 +52,10 @@ def read_only(X):
     ],
 )
 def test_every_container_gives_the_same_nets_and_answers(net, container):
-    plain = fitted(net, as_data(COUNTS.astype(np.float64), y), m=2)
+    samples = COUNTS.astype(np.float64)
+    if net is NETS["default"] and not is_table(container(COUNTS)):
+        samples = samples[:, None]  # As images, they are scaled without an encoder too.
+    plain = fitted(net, as_data(samples, y), m=2)
     nets = fitted(net, as_data(container(COUNTS), y), m=2)
     assert_allclose(weights(nets[1]), weights(plain[1]), atol=1e-6)
     assert_allclose(answers(nets, container(COUNTS)), answers(plain, COUNTS), atol=1e-6)
@@ -76,12 +80,13 @@ def test_integers_stay_integers_for_a_module_that_takes_them():
 
 @either_net
 def test_a_nan_cell_is_named_in_training_and_in_prediction(net):
-    holed = X.copy()
+    # Default nets take the gaps of a table, but not those of a sparse matrix.
+    holed = sparse.csr_array(X)
     holed[7, 2] = np.nan
     with pytest.raises(ValueError, match=r"X contains NaN.*column 2"):
         fitted(net, as_data(holed, y))
     with pytest.raises(ValueError, match=r"X contains NaN.*column 2"):
-        answers(fitted(net), holed)
+        answers(fitted(net, as_data(sparse.csr_array(X), y)), holed)
 
 
 @either_net

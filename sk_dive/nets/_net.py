@@ -1,25 +1,33 @@
-"""The default members: small skorch nets that size and scale themselves."""
+"""The default members, as skorch nets."""
 
+import copy
 import math
-from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.utils import Tags
 from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
 from skorch.callbacks import LRScheduler
 from skorch.utils import is_dataset
 from torch import Tensor, nn
 
-from sk_dive._data.migration import serve_old_paths
-from sk_dive._data.params import check_choice, check_number
-from sk_dive._data.rows import chunks, n_rows, take_rows, to_float
+from sk_dive._data.params import check_number
+from sk_dive._data.rows import take_rows
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array, Samples
-
-__all__ = ["DefaultModule", "DefaultNetClassifier", "DefaultNetRegressor"]
+from sk_dive.nets._features import (
+    MAX_INPUTS,
+    feature_chunks,
+    features,
+    moments,
+    row_chunks,
+    sample_width,
+)
+from sk_dive.nets._module import DefaultModule
+from sk_dive.nets._tables import Encoded, fit_ramps, is_table
+from sk_dive.preprocessing import TableEncoder
 
 # Every default that depends on the data is in this block.
 
@@ -34,155 +42,14 @@ def _auto_batch_size(n_samples: int) -> int:
     return min(max(2 ** round(math.log2(n_samples) / 2), 32), 128)
 
 
-def _rate(step: int, total: int) -> float:
+def rate_share(step: int, total: int) -> float:
     """Give the share of ``lr`` at a step: a short warm-up, then a cosine to 0."""
     warm_up = min((step + 1) / (0.05 * total), 1.0)
     return warm_up * (1 + math.cos(math.pi * step / total)) / 2
 
 
-#: Wider input is folded to this many columns, which bounds the first layer.
-_MAX_INPUTS = 4096
-
-_ACTIVATIONS: dict[str, Any] = {
-    "relu": partial(nn.ReLU, inplace=True),
-    "gelu": nn.GELU,
-    "silu": nn.SiLU,
-    "tanh": nn.Tanh,
-}
-
-
-def _numbers(X: Samples) -> Array:
-    try:
-        return to_float(X)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Nets take one array of numbers, but X is not one ({error}); encode it "
-            "first, for example with sklearn.preprocessing.OneHotEncoder in a Pipeline."
-        ) from error
-
-
-def _features(X: Samples) -> Array:
-    """Give dense float64 rows, with column j added into j modulo ``_MAX_INPUTS``."""
-    if sparse.issparse(X):
-        X = sparse.coo_array(X, dtype=np.float64)
-        shape = X.shape[0], min(X.shape[1], _MAX_INPUTS)
-        X = sparse.coo_array((X.data, (X.row, X.col % _MAX_INPUTS)), shape).toarray()
-    X = np.array(_numbers(X), dtype=np.float64, order="C")
-    X = X.reshape(len(X), math.prod(X.shape[1:]))
-    if not np.isfinite(X).all():
-        column = np.argwhere(~np.isfinite(X))[0, 1]
-        raise ValueError(
-            f"X contains NaN or infinity (column {column}), which nets cannot take; "
-            "fill the gaps first, for example with sklearn.impute.SimpleImputer."
-        )
-    if X.shape[1] > _MAX_INPUTS:
-        X = np.pad(X, [(0, 0), (0, -X.shape[1] % _MAX_INPUTS)])
-        X = X.reshape(len(X), -1, _MAX_INPUTS).sum(axis=1)
-    return X
-
-
-def _width(X: Samples) -> int:
-    """Count the numbers in one sample."""
-    if len(getattr(X, "shape", ())) < 2:
-        X = _numbers(take_rows(X, np.arange(1)))
-    return math.prod(X.shape[1:])
-
-
-def _chunks(X: Samples) -> Iterator[tuple[slice, Array]]:
-    """Give (rows, their features), a few megabytes at a time."""
-    for rows in chunks(n_rows(X), 4 * max(min(_width(X), 16 * _MAX_INPUTS), 256)):
-        yield rows, _features(take_rows(X, rows))
-
-
-def _moments(X: Samples, weight: Array) -> Array:
-    """Give the (2, n_columns) weighted centre and scale of the features."""
-    weight = weight / weight.sum()
-    center: Any = 0.0
-    filled: Any = 0.0
-    size: Any = np.finfo(np.float64).tiny
-    for rows, chunk in _chunks(X):
-        center = center + weight[rows] @ chunk
-        filled = filled + weight[rows] @ (chunk != 0)
-        size = np.maximum(size, np.abs(chunk).max(axis=0))
-    # Relative to each column's size, so that squares neither overflow nor vanish.
-    shift: Any = 0.0
-    square: Any = 0.0
-    for rows, chunk in _chunks(X):
-        gap = (chunk - center) / size
-        shift, square = shift + weight[rows] @ gap, square + weight[rows] @ gap**2
-    spread = np.sqrt(np.maximum(square - shift**2, 0))
-    # A rare word's deviation is tiny, and dividing by it would drown the common ones.
-    rarity = np.sqrt(np.clip(4 * filled, 1e-30, 1))
-    scale = np.where(spread > 1e-15, spread / rarity * size, np.maximum(size, 1))
-    return np.stack([center + shift * size, scale])
-
-
-class DefaultModule(nn.Module):
-    """The torch module of the default nets: a perceptron that scales its data.
-
-    The nets build it, and pass it their ``module__`` parameters. Its layers compute in
-    float32 in training, and in float64 otherwise.
-
-    Parameters
-    ----------
-    x_moments : ndarray of shape (2, n_features)
-        The centre and the scale of each input.
-    y_moments : ndarray of shape (2, n_outputs)
-        The centre and the scale of each output.
-    hidden_layer_sizes : sequence of int
-        The hidden layers' widths.
-    activation : {"relu", "gelu", "silu", "tanh"}
-        The function after each hidden layer.
-    dropout : float
-        The share of units that training drops after each hidden layer.
-    """
-
-    x_moments: Tensor
-    y_moments: Tensor
-
-    def __init__(
-        self,
-        x_moments: Array,
-        y_moments: Array,
-        hidden_layer_sizes: Sequence[int],
-        activation: str,
-        dropout: float,
-    ) -> None:
-        super().__init__()
-        check_choice("module__activation", activation, _ACTIVATIONS)
-        check_number("module__dropout", dropout, 0, 1, below=True)
-        self.register_buffer("x_moments", torch.tensor(x_moments))
-        self.register_buffer("y_moments", torch.tensor(y_moments))
-        self.layers = nn.Sequential()
-        width = x_moments.shape[1]
-        for size in np.atleast_1d(hidden_layer_sizes).tolist():
-            check_number("module__hidden_layer_sizes", size, 1, integer=True)
-            self.layers.extend([nn.Linear(width, size), _ACTIVATIONS[activation]()])
-            if dropout:
-                self.layers.append(nn.Dropout(dropout))
-            width = size
-        self.layers.append(nn.Linear(width, y_moments.shape[1]))
-
-    def standardise(self, X: Tensor) -> Tensor:
-        """Return X centred and scaled, of shape (n_samples, n_features)."""
-        center, scale = self.x_moments
-        return ((X.reshape(len(X), -1) - center) / scale).clamp(-1e6, 1e6)
-
-    def forward(self, X: Tensor) -> Tensor:
-        """Compute the (n_samples, n_outputs) logits, or values in y's own units."""
-        X = self.standardise(X)
-        if self.training:
-            X = self.layers(X.float())
-        else:
-            # In float32, a sample's answer would shift with the batch it is in.
-            for layer in self.layers:
-                if isinstance(layer, nn.Linear):
-                    weight, bias = layer.weight.double(), layer.bias.double()
-                    X = nn.functional.linear(X, weight, bias)
-                else:
-                    X = layer(X)
-        center, scale = self.y_moments
-        return X * scale + center
+def _dense(X: Samples) -> Samples:
+    return X.toarray() if sparse.issparse(X) else X
 
 
 class _DefaultNet(NeuralNet):
@@ -194,7 +61,7 @@ class _DefaultNet(NeuralNet):
             "module__activation": "relu",
             "module__dropout": 0.0,
             "optimizer": torch.optim.AdamW,
-            "lr": 0.01,
+            "lr": 0.008,
             "optimizer__weight_decay": 0.1,
             "max_epochs": "auto",
             "batch_size": "auto",
@@ -204,10 +71,44 @@ class _DefaultNet(NeuralNet):
         }
         super().__init__(module, **defaults | kwargs)
 
-    def _adapt(self, X: Samples, y: Array, weight: Array) -> None:
-        """Take sizes and scales from the training set, before ``initialize``."""
-        self.n_features_in_ = _width(X)
-        self.moments_ = _moments(X, weight), self._target_moments(y, weight)
+    def _adapt(
+        self, X: Samples, y: Array, weight: Array, groups: Array | None = None
+    ) -> Samples:
+        """Take sizes and scales from the training set, and return it to train on."""
+        self.n_features_in_, self.encoder_ = sample_width(X), None
+        y_moments = self._target_moments(y, weight)
+        if not is_table(X):
+            self.moments_: tuple[Array, ...] = moments(X, weight), y_moments
+            return X
+        encoder = TableEncoder(target_type="continuous" if y.ndim > 1 else "multiclass")
+        Z = encoder.set_output(transform="default").fit_transform(X, y, weight, groups)
+        x_moments, continuous = moments(Z, weight), encoder._continuous()
+        ramps = np.empty((4, 0))
+        if len(continuous) <= MAX_INPUTS:
+            x_moments[1, ~continuous] = 1  # A rare level must not drown the others.
+            ramps = fit_ramps(Z, continuous, weight)
+        self.encoder_, self.moments_ = encoder, (x_moments, y_moments, ramps)
+        return Z.view(Encoded)
+
+    def _readapt(
+        self, X: Samples, y: Array, weight: Array, groups: Array | None = None
+    ) -> Samples:
+        """Return other samples to train on, whose target means become the net's."""
+        self._check_width(X)
+        if self.encoder_ is None:
+            return X
+        self.encoder_ = copy.copy(self.encoder_)  # Other nets may share it.
+        return self.encoder_._refit_transform(_dense(X), y, weight, groups).view(
+            Encoded
+        )
+
+    def _features(self, X: Samples) -> Array:
+        """Return the (n_samples, n_inputs of the module) float64 features."""
+        if not isinstance(X, Encoded):
+            self._check_width(X)
+            if self.encoder_ is not None:
+                X = self.encoder_.transform(_dense(X))
+        return features(X)
 
     def _plan(self, n_samples: int) -> tuple[int, int]:
         """Give the batch size and the steps of a whole fit."""
@@ -223,11 +124,16 @@ class _DefaultNet(NeuralNet):
         return size, epochs * math.ceil(n_samples / size)
 
     def _check_width(self, X: Samples) -> None:
-        if _width(X) != self.n_features_in_:
+        if (width := sample_width(X)) != self.n_features_in_:
             raise ValueError(
-                f"X has {_width(X)} features, but {type(self).__name__} is expecting "
+                f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def get_default_callbacks(self) -> list[Any]:
         """Leave out skorch's accuracy, which would compare labels with indices."""
@@ -235,8 +141,8 @@ class _DefaultNet(NeuralNet):
 
     def initialize_module(self) -> Self:
         """Build the module for the data last seen, or for one column before any."""
-        moments = getattr(self, "moments_", [np.array([[0.0], [1.0]])] * 2)
-        self.module_ = self.module(*moments, **self.get_params_for("module"))
+        scales = getattr(self, "moments_", [np.array([[0.0], [1.0]])] * 2)
+        self.module_ = self.module(*scales, **self.get_params_for("module"))
         return self
 
     def fit(self, X: Samples, y: Any, **fit_params: Any) -> Self:
@@ -248,14 +154,13 @@ class _DefaultNet(NeuralNet):
     def partial_fit(
         self, X: Samples, y: Any, classes: Any = None, **fit_params: Any
     ) -> Self:
-        """Train further; the first call fixes the sizes, scales and classes."""
+        """Train further; later calls keep the first one's sizes, scales and classes."""
         first = not hasattr(self, "moments_")
         y = self._encode(np.asarray(y), classes, first)
+        X = (self._adapt if first else self._readapt)(X, y, np.ones(len(y)))
         if first:
-            self._adapt(X, y, np.ones(len(y)))
             self.initialize()
-        self._check_width(X)
-        X = np.concatenate([chunk for _, chunk in _chunks(X)])
+        X = np.concatenate([chunk for _, chunk in feature_chunks(X)])
         size, steps = self._plan(len(X))
         per_epoch = math.ceil(len(X) / size)
         epochs = fit_params.pop("epochs", math.ceil(steps / per_epoch))
@@ -280,7 +185,7 @@ class _DefaultNet(NeuralNet):
         super().on_batch_begin(net, training=training, **kwargs)
         if training and getattr(self, "step_", 0) < getattr(self, "n_steps_", 0):
             for group in self.optimizer_.param_groups:
-                group["lr"] = self.lr * _rate(self.step_, self.n_steps_)
+                group["lr"] = self.lr * rate_share(self.step_, self.n_steps_)
             self.step_ += 1
 
     def predict_proba(self, X: Samples) -> Array:
@@ -288,19 +193,23 @@ class _DefaultNet(NeuralNet):
         self.check_is_fitted()
         if is_dataset(X):
             return super().predict_proba(X)
-        self._check_width(X)
         finish = self._get_predict_nonlinearity()
-        parts = [finish(self.evaluation_step((x, None))) for _, x in _chunks(X)]
+        parts = [
+            finish(self.evaluation_step((self._features(take_rows(X, rows)), None)))
+            for rows in row_chunks(X)
+        ]
         return torch.cat(parts).cpu().numpy()
 
 
 class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     """A small multi-layer perceptron: the classifier for ``estimator=None``.
 
-    It takes its sizes from the data and standardises its own input. Images are
-    flattened. Input of more than 4,096 columns, sparse or dense, is folded: column
-    j is added into column j modulo 4,096. Training is in float32 and prediction in
-    float64, so that a sample's answer does not depend on the others in the call.
+    It takes its sizes from the data, and reads a table with categories, texts, times
+    and gaps through :class:`~sk_dive.preprocessing.TableEncoder`. Sparse matrices,
+    images and tables of more than 4,096 columns must hold finite numbers. They are
+    flattened, folded to at most 4,096 columns and standardised. Training is in float32
+    and prediction in float64, so that a sample's answer does not depend on the others
+    in the call.
 
     Parameters
     ----------
@@ -322,6 +231,8 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    encoder_ : TableEncoder or None
+        None if X was not a table. The nets of an ensemble share one.
     n_features_in_ : int
 
     Examples
@@ -373,6 +284,8 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
 
     Attributes
     ----------
+    encoder_ : TableEncoder or None
+        None if X was not a table. The nets of an ensemble share one.
     n_features_in_ : int
 
     Examples
@@ -392,7 +305,7 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
         return y.reshape(len(y), -1)
 
     def _target_moments(self, y: Array, weight: Array) -> Array:
-        return _moments(y, weight)
+        return moments(y, weight)
 
     def get_loss(self, y_pred: Tensor, y_true: Any, *args: Any, **kwargs: Any) -> Any:
         """Give the loss between standardised predictions and targets."""
@@ -404,6 +317,3 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
         """Give the targets, as (n_samples,) or (n_samples, n_outputs) like y."""
         values = self.predict_proba(X)
         return values[:, 0] if self.flat_targets_ else values
-
-
-serve_old_paths()  # `import sk_dive` cannot reach this module without torch.

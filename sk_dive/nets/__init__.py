@@ -1,0 +1,11 @@
+"""The default members: small skorch nets that read a table and size themselves."""
+
+from sk_dive._data.migration import serve_old_paths
+from sk_dive._data.saving import publish
+from sk_dive.nets._module import DefaultModule
+from sk_dive.nets._net import DefaultNetClassifier, DefaultNetRegressor
+
+__all__ = ["DefaultModule", "DefaultNetClassifier", "DefaultNetRegressor"]
+
+publish(__name__)
+serve_old_paths()  # `import sk_dive` cannot reach this module without torch.

@@ -1,0 +1,100 @@
+"""The torch module of the default nets."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sk_dive._data.params import check_choice, check_number
+from sk_dive._data.saving import Versioned
+from sk_dive._data.types import Array
+
+_ACTIVATIONS: dict[str, Any] = {
+    "relu": partial(nn.ReLU, inplace=True),
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+}
+
+
+class DefaultModule(Versioned, nn.Module):
+    """The torch module of the default nets: a perceptron that scales its data.
+
+    The nets build it, and pass it their ``module__`` parameters. Its layers compute in
+    float32 in training, and in float64 otherwise.
+
+    Parameters
+    ----------
+    x_moments : ndarray of shape (2, n_features)
+        The centre and the scale of each input.
+    y_moments : ndarray of shape (2, n_outputs)
+        The centre and the scale of each output.
+    ramps : ndarray of shape (4, n_ramps), default=None
+        The column, the start, the end and the centre of each ramp: a further input of
+        the first layer, which rises by 1 from start to end and is flat elsewhere.
+    hidden_layer_sizes : sequence of int
+        The hidden layers' widths.
+    activation : {"relu", "gelu", "silu", "tanh"}
+        The function after each hidden layer.
+    dropout : float
+        The share of units that training drops after each hidden layer.
+    """
+
+    x_moments: Tensor
+    y_moments: Tensor
+    ramps: Tensor | None
+
+    def __init__(
+        self,
+        x_moments: Array,
+        y_moments: Array,
+        ramps: Array | None = None,
+        *,
+        hidden_layer_sizes: Sequence[int],
+        activation: str,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        check_choice("module__activation", activation, _ACTIVATIONS)
+        check_number("module__dropout", dropout, 0, 1, below=True)
+        self.register_buffer("x_moments", torch.tensor(x_moments))
+        self.register_buffer("y_moments", torch.tensor(y_moments))
+        self.register_buffer("ramps", None if ramps is None else torch.tensor(ramps))
+        self.layers = nn.Sequential()
+        width = x_moments.shape[1] + (0 if ramps is None else ramps.shape[1])
+        for size in np.atleast_1d(hidden_layer_sizes).tolist():
+            check_number("module__hidden_layer_sizes", size, 1, integer=True)
+            self.layers.extend([nn.Linear(width, size), _ACTIVATIONS[activation]()])
+            if dropout:
+                self.layers.append(nn.Dropout(dropout))
+            width = size
+        self.layers.append(nn.Linear(width, y_moments.shape[1]))
+
+    def standardise(self, X: Tensor) -> Tensor:
+        """Return X scaled and its ramps, as (n_samples, n_features + n_ramps)."""
+        X, (center, scale) = X.reshape(len(X), -1), self.x_moments
+        scaled = ((X - center) / scale).clamp(-1e6, 1e6)
+        if self.ramps is None:
+            return scaled
+        column, start, end, mean = self.ramps
+        height = ((X[:, column.long()] - start) / (end - start)).clamp(0, 1)
+        return torch.hstack([scaled, height - mean])
+
+    def forward(self, X: Tensor) -> Tensor:
+        """Compute the (n_samples, n_outputs) logits, or values in y's own units."""
+        X = self.standardise(X)
+        if self.training:
+            X = self.layers(X.float())
+        else:
+            # In float32, a sample's answer would shift with the batch it is in.
+            for layer in self.layers:
+                if isinstance(layer, nn.Linear):
+                    weight, bias = layer.weight.double(), layer.bias.double()
+                    X = nn.functional.linear(X, weight, bias)
+                else:
+                    X = layer(X)
+        center, scale = self.y_moments
+        return X * scale + center
