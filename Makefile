@@ -19,6 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: $(VENV)/has-package
 	$(BIN)/python examples/plot_digits.py
+	$(BIN)/python examples/plot_raw_table.py
 
 test: $(VENV)/has-test
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal \
@@ -40,7 +41,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-package: setup.cfg Makefile | $(BIN)/pip
-	$(INSTALL) .
+	$(INSTALL) . pandas
 	touch $@
 
 $(VENV)/has-test: setup.cfg Makefile | $(BIN)/pip
