@@ -18,6 +18,7 @@ from sk_dive._data.plain import CLASS_KEY, PRIVATE_CLASSES
 State: TypeAlias = dict[str, Any]
 
 _COLUMNS = "candidate", "score", "score_se", "chosen", "validation_score", "stage"
+_UNCORRECTED: State = {"scale": 1.0, "offset": 0.0, "fixed_shares": None}
 _VALIDATED: State = {
     "cv": "auto",
     "scoring": None,
@@ -34,10 +35,10 @@ _NEW_IN_FORMAT_2: dict[str, State] = {
     "sk_dive.DiverseEnsembleRegressor": _VALIDATED,
     "sk_dive.DynamicSelectionClassifier": _VALIDATED | {"class_weight": None},
     "sk_dive.RandInitEnsembleClassifier": _VALIDATED | {"class_weight": None},
-    "sk_dive.aggregation.Average": {"scale": 1.0, "offset": 0.0},
-    "sk_dive.aggregation.LocalLoss": {"scale": 1.0, "offset": 0.0},
     "sk_dive.nets.DefaultNetClassifier": {"encoder_": None},
     "sk_dive.nets.DefaultNetRegressor": {"encoder_": None},
+    "sk_dive.aggregation.Average": _UNCORRECTED,
+    "sk_dive.aggregation.LocalLoss": _UNCORRECTED,
     "sk_dive.Embedding": {
         "transformer": None,
         "_encoder": None,

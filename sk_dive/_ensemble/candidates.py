@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from sklearn.base import clone
@@ -11,7 +12,7 @@ from sk_dive._data.types import Array
 from sk_dive._ensemble.aggregator import route
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation import Average, BaseAggregator, LocalLoss
-from sk_dive.aggregation._mixing import mix, rank_members, top_weights
+from sk_dive.aggregation._mixing import mix, rank_members, weights_beside
 from sk_dive.aggregation._neighbors import local_scores
 
 #: An unfitted aggregator, and its answers for the validation samples of all folds.
@@ -21,6 +22,8 @@ Trial = tuple[BaseAggregator, Array]
 _NEIGHBORHOODS = (16, 6.0), (32, 3.0), (32, 0.0)
 #: How many members answer and how unequally, as (top_k, sharpness).
 _SELECTIONS = (5, 1.0), (3, 3.0), (None, 0.5)
+#: How much of the answer may go to the members whose share is fixed.
+_FIXED_TOTALS = 0.5, 0.3, 0.7, 0.1, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,7 @@ class FoldOutputs:
 
     The first four are training samples, as for :meth:`BaseAggregator.fit`. The others
     are the validation samples, which trained neither the members nor the embedding.
+    The members marked ``fixed`` are to have the same share of every answer.
     """
 
     Z: Array
@@ -37,6 +41,14 @@ class FoldOutputs:
     weight: Array
     Z_val: Array
     outputs_val: Array
+    fixed: Array | None = None
+
+    @property
+    def fixed_shares(self) -> list[tuple[float, ...] | None]:
+        if self.fixed is None:
+            return [None]
+        each = self.fixed / self.fixed.sum()
+        return [tuple((total * each).round(6).tolist()) for total in _FIXED_TOTALS]
 
     @property
     def mixings(self) -> list[str]:
@@ -50,9 +62,10 @@ def given(aggregator: BaseAggregator, folds: Sequence[FoldOutputs]) -> Trial:
 
 def averages(folds: Sequence[FoldOutputs]) -> Iterator[Trial]:
     """Yield each plain average, that of the outputs themselves first."""
-    for mixing in folds[0].mixings:
-        answers = [mix(fold.outputs_val, None, mixing) for fold in folds]
-        yield Average(mixing=mixing), np.vstack(answers)
+    for fixed, mixing in product(folds[0].fixed_shares, folds[0].mixings):
+        average = Average(mixing=mixing, fixed_shares=fixed)
+        answers = [mix(f.outputs_val, average.select(f.Z_val), mixing) for f in folds]
+        yield average, np.vstack(answers)
 
 
 def routers(folds: Sequence[FoldOutputs]) -> Iterator[Trial]:
@@ -82,8 +95,8 @@ def _routers(fold: FoldOutputs) -> Iterator[Trial]:
     for n_neighbors, power in _NEIGHBORHOODS:
         nearest = distances[:, :n_neighbors], near[:, :n_neighbors]
         scores = local_scores(*nearest, losses, fold.weight, power)
-        for top_k, sharpness in _SELECTIONS:
-            weights = top_weights(scores, top_k, sharpness, ranking)
+        for (top_k, sharpness), fixed in product(_SELECTIONS, fold.fixed_shares):
+            weights = weights_beside(fixed, scores, top_k, sharpness, ranking)
             for mixing in fold.mixings:
                 router = LocalLoss(
                     top_k,
@@ -91,5 +104,6 @@ def _routers(fold: FoldOutputs) -> Iterator[Trial]:
                     distance_power=power,
                     sharpness=sharpness,
                     mixing=mixing,
+                    fixed_shares=fixed,
                 )
                 yield router, mix(fold.outputs_val, weights, mixing)

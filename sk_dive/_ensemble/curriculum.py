@@ -32,7 +32,10 @@ _TIES, _BACKGROUND = 2**20, 2**20 + 1
 
 @dataclass(frozen=True)
 class CurriculumParams:
-    """A curriculum's settings. Pairs hold the first and the last stage's value."""
+    """A curriculum's settings. Pairs hold the first and the last stage's value.
+
+    If it is ``only_stepwise``, members of other kinds take no part.
+    """
 
     n_stages: int
     estimators_per_sample: tuple[int, int]
@@ -44,6 +47,7 @@ class CurriculumParams:
     background: float
     shares_rare_classes: bool
     n_neighbors: int | None
+    only_stepwise: bool
 
     def at(self, stage: int, n: int, m: int) -> tuple[int, int, float, float]:
         """Return a stage's k, p, intra and inter, for n samples and m members."""
@@ -56,15 +60,25 @@ class CurriculumParams:
 
 
 class Curriculum:
-    """Hands each member the samples that it is good at. Z is their embedding."""
+    """Hands each member the samples that it is good at. Z is their embedding.
+
+    Members that take no part train on their columns of ``fixed_weights`` throughout.
+    """
 
     def __init__(
-        self, params: CurriculumParams, members: Members, Z: Array, seed: int
+        self,
+        params: CurriculumParams,
+        members: Members,
+        Z: Array,
+        seed: int,
+        fixed_weights: Array | None,
     ) -> None:
         self.params = params
         self.members = members
         self.Z = Z
         self.seed = seed
+        self.fixed_weights = fixed_weights
+        self.takes_part = members.stepwise | (fixed_weights is None)
 
     def run_stage(
         self, stage: int, cycles: Sequence[Span]
@@ -74,12 +88,14 @@ class Curriculum:
         A sample goes to at most k members, and a member takes at most p samples.
         """
         members, ties = self.members, derive_seed(self.seed, _TIES)
-        k, p, intra, inter = self.params.at(stage, len(self.Z), len(members))
+        k, p, intra, inter = self.params.at(
+            stage, len(self.Z), int(self.takes_part.sum())
+        )
         diversity = self._diversity_terms(intra, inter)
         assignment, records = np.empty(0, dtype=bool), list[Record]()
         for span in cycles:
             began = time.perf_counter()
-            losses = members.losses()
+            losses = members.losses()[:, self.takes_part]
             reward = _BETA - self._smoothed(losses)
 
             measured = time.perf_counter()
@@ -91,7 +107,7 @@ class Curriculum:
             assignment = proposal if accepted else assignment
 
             assigned = time.perf_counter()
-            weights = self.with_background(assignment)
+            weights = self._of_all(self._with_background(assignment))
             steps = members.fit(weights, span, self.seed)
 
             records.append(
@@ -103,15 +119,15 @@ class Curriculum:
             )
             if not (accepted or members.stepwise.any()):
                 break  # No member has changed, so the next proposal would not either.
-        return assignment, records
+        return self._of_all(assignment) > 0, records
 
-    def with_background(self, assignment: Array) -> Array:
+    def _with_background(self, assignment: Array) -> Array:
         """Weigh each member's own samples, and its background, which never changes.
 
         A member that learns step by step draws on all other samples, less often than
         on its own. A refitted one may take no weights, so it gets a part of them.
         """
-        data, stepwise = self.members.data, self.members.stepwise
+        data, stepwise = self.members.data, self.members.stepwise[self.takes_part]
         held, share = assignment | self.shared[:, None], self.params.background
         if share and not stepwise.all():
             rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
@@ -126,6 +142,14 @@ class Curriculum:
             return np.zeros(len(y), dtype=bool)
         sizes = np.bincount(y)
         return (sizes < _RARE * sizes[sizes > 0].mean())[y]
+
+    def _of_all(self, own: Array) -> Array:
+        """Add the columns of the members that take no part."""
+        if self.fixed_weights is None:
+            return own
+        weights = np.array(self.fixed_weights)
+        weights[:, self.takes_part] = own
+        return weights
 
     def _smoothed(self, losses: Array) -> Array:
         """Blend each sample's losses with its neighbours' weighted mean."""
@@ -148,7 +172,7 @@ class Curriculum:
         return {
             "similarity": self._similarity,
             "intra": intra / mass,
-            "inter": inter / (mass * max(len(self.members) - 1, 1)),
+            "inter": inter / (mass * max(int(self.takes_part.sum()) - 1, 1)),
         }
 
     @cached_property

@@ -51,11 +51,14 @@ def curriculum_path(
     earlier: EarlierFit | None,
     *,
     whole: bool,
+    mixed: bool,
 ) -> Path:
     """Return the path for checked parameters. ``epochs`` is None for refitted members.
 
     Validation says where it ends, unless it must be ``whole`` or the user has fixed its
     course. Members of an ``earlier`` fit stay the generalists or specialists they are.
+    In a ``mixed`` list the refitted members stay generalists, if the course is free:
+    routing between the kinds does no better than one weight, and refits cost time.
     """
     stepwise = epochs is not None
     course = ["init", "estimators_per_sample", "capacity"]
@@ -64,7 +67,12 @@ def curriculum_path(
     from_generalists = free and not (earlier and earlier.specialists)
 
     init = _init(params, stepwise=stepwise, from_generalists=from_generalists)
-    curriculum = _curriculum(params, stepwise=stepwise, general=init == "bootstrap")
+    curriculum = _curriculum(
+        params,
+        stepwise=stepwise,
+        general=init == "bootstrap",
+        only_stepwise=free and mixed,
+    )
     size = 1.0 if init == "bootstrap" else curriculum.estimators_per_sample[0]
     n_stages, n_cycles = params["n_stages"], params["cycles_per_stage"]
     steps = curriculum_steps(init, size, n_stages, n_cycles)
@@ -104,7 +112,7 @@ def _init(
 
 
 def _curriculum(
-    params: Mapping[str, Any], *, stepwise: bool, general: bool
+    params: Mapping[str, Any], *, stepwise: bool, general: bool, only_stepwise: bool
 ) -> CurriculumParams:
     def setting(name: str, default: Any) -> Any:
         return default if is_auto(params[name]) else params[name]
@@ -122,6 +130,7 @@ def _curriculum(
         setting("background", background),
         is_auto(params["background"]),
         params["n_neighbors"],
+        only_stepwise,
     )
 
 

@@ -14,6 +14,7 @@ from sk_dive._ensemble.state import FitState
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
 from sk_dive._ensemble.validation import Split
 from sk_dive._ensemble.warm_start import EarlierFit
+from sk_dive._members.kinds import is_incremental
 
 #: The published method, with every addition of this library switched off.
 PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
@@ -52,7 +53,8 @@ class DiverseEnsemble(StagedEnsemble):
         whole: bool = False,
     ) -> Path:
         params, epochs = self.get_params(deep=False), self._epochs(members, n_samples)
-        return curriculum_path(params, epochs, earlier, whole=whole)
+        mixed = len(set(map(is_incremental, members))) > 1
+        return curriculum_path(params, epochs, earlier, whole=whole, mixed=mixed)
 
     def _set_run(self, run: Run, state: FitState, split: Split) -> None:
         super()._set_run(run, state, split)
@@ -69,10 +71,11 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
 
     Parameters
     ----------
-    estimator : classifier or list, default=None
+    estimator : classifier, list or "tabular", default=None
         The member: any scikit-learn compatible classifier, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
+        "tabular" is a list of those nets and of histogram boosting, for raw tables.
     n_estimators : int, default=10
         The number of members.
     n_stages : int, default=4
@@ -295,10 +298,11 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
 
     Parameters
     ----------
-    estimator : regressor or list, default=None
+    estimator : regressor, list or "tabular", default=None
         The member: any scikit-learn compatible regressor, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetRegressor`. A list of regressors or of
         (name, regressor) pairs is cycled, and pairs are searched as ``name__param``.
+        "tabular" is a list of those nets and of histogram boosting, for raw tables.
     n_estimators : int, default=10
         The number of members.
     n_stages : int, default=4

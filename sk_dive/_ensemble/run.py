@@ -23,6 +23,7 @@ from sk_dive._ensemble.path import Step
 from sk_dive._ensemble.seeds import EMBEDDING, MEMBERS, SUBSETS
 from sk_dive._ensemble.starts import start_weights
 from sk_dive._ensemble.state import FitParams, RunState
+from sk_dive._members.kinds import takes_validation
 from sk_dive._members.members import Members
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.trainer import MemberError
@@ -112,12 +113,29 @@ class Run:
             data.weight[rows],
             self._embed(X_val),
             self._validation_outputs(X_val)[:, trained],
+            self.fixed_members(step),
         )
+
+    def fixed_members(self, step: Step) -> Array | None:
+        """Mark the refitted generalists of a list that has members of both kinds."""
+        refitted = ~self.members.stepwise[self.members.trained]
+        curriculum = self.params.path.curriculum
+        general = curriculum.only_stepwise if curriculum else not step.specialists
+        return refitted if general and 0 < refitted.sum() < len(refitted) else None
+
+    def _start_weights(self, init: str, size: float) -> Array:
+        data, m = self.data, len(self.members)
+        weights = start_weights(init, size, data, self.Z, m, self._seed)
+        if init != "bootstrap":
+            return weights
+        # A member that stops early differs from the others by the fold it stops on.
+        whole = [takes_validation(member) for member in self.params.templates]
+        return np.where(whole, data.weight[:, None], weights)
 
     def _train_on_start(self, step: Step) -> tuple[Array, list[Record]]:
         assert step.init is not None
-        began, data, m = time.perf_counter(), self.data, len(self.members)
-        weights = start_weights(step.init, step.size, data, self.Z, m, self._seed)
+        began, data = time.perf_counter(), self.data
+        weights = self._start_weights(step.init, step.size)
         assignment, record = weights > 0, {"stage": step.stage}
         if self.params.path.curriculum:
             record |= unassigned_record(assignment)
@@ -157,5 +175,7 @@ class Run:
 
     @cached_property
     def _curriculum(self) -> Curriculum:
-        assert self.params.path.curriculum is not None
-        return Curriculum(self.params.path.curriculum, self.members, self.Z, self._seed)
+        params = self.params.path.curriculum
+        assert params is not None
+        fixed = self._start_weights("bootstrap", 1) if params.only_stepwise else None
+        return Curriculum(params, self.members, self.Z, self._seed, fixed)

@@ -163,12 +163,16 @@ def select_aggregator(
     return selection
 
 
-def default_aggregator(earlier: BaseAggregator | None, *, specialists: bool) -> Any:
+def default_aggregator(
+    earlier: BaseAggregator | None, *, specialists: bool, fixed: bool = False
+) -> Any:
     """Return what "auto" stands for when nothing can be validated.
 
     An ``earlier`` choice for the same members stands, unless it would now average
-    specialists.
+    specialists, or give fixed shares though no member is ``fixed`` as a generalist.
     """
+    if not fixed and getattr(earlier, "fixed_shares", None) is not None:
+        earlier = None
     kind = LocalLoss if specialists else Average
     return earlier if type(earlier) in (LocalLoss, kind) else kind()
 

@@ -45,10 +45,11 @@ class RandInitEnsembleClassifier(PlainEnsemble):
 
     Parameters
     ----------
-    estimator : classifier or list, default=None
+    estimator : classifier, list or "tabular", default=None
         The member: any scikit-learn compatible classifier, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
+        "tabular" is a list of those nets and of histogram boosting, for raw tables.
     n_estimators : int, default=10
         The number of members.
     n_stages : int, default=4
@@ -209,10 +210,11 @@ class BaggingEnsembleClassifier(PlainEnsemble):
 
     Parameters
     ----------
-    estimator : classifier or list, default=None
+    estimator : classifier, list or "tabular", default=None
         The member: any scikit-learn compatible classifier, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
+        "tabular" is a list of those nets and of histogram boosting, for raw tables.
     n_estimators : int, default=10
         The number of members.
     max_samples : int or float, default=1.0

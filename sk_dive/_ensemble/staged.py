@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import ClassifierMixin, clone, is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from sk_dive._data.checks import check_weights, declared_task
@@ -37,6 +38,7 @@ from sk_dive._ensemble.warm_start import EarlierFit, origins_of
 from sk_dive._members.fitting import epochs_alone
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.members import Setup
+from sk_dive._members.presets import tabular
 from sk_dive._members.spec import listed_estimators, templates
 from sk_dive._members.trainer import Budget
 from sk_dive.aggregation import LocalLoss
@@ -48,7 +50,7 @@ _FIXED_WHILE_WARM = "n_estimators", "max_features", "devices", "class_weight"
 
 
 def _learns_in_batches(ensemble: "StagedEnsemble") -> bool:
-    members = listed_estimators(ensemble.estimator)
+    members = listed_estimators(ensemble._spec)
     return all(is_incremental(member) or is_frozen(member) for member in members)
 
 
@@ -74,6 +76,13 @@ class StagedEnsemble(BaseEnsemble):
     assignment_: Array
     _origins: list[Estimator | None]
     _settings: dict[str, Any]
+
+    @property
+    def _spec(self) -> Any:
+        if not (isinstance(self.estimator, str) and self.estimator == "tabular"):
+            return self.estimator
+        n_members = self.n_estimators if isinstance(self.n_estimators, Integral) else 10
+        return tabular(max(int(n_members), 1), labels=isinstance(self, ClassifierMixin))
 
     def fit(
         self,
@@ -136,7 +145,7 @@ class StagedEnsemble(BaseEnsemble):
             path = path.with_early_stopping() if self.early_stopping else path
             rows = X, y, check_weights(sample_weight, len(data.position)), groups
             split = self._split(data, given, rows, path, warm=earlier is not None)
-            params = self._fit_params(members, split.data, path, fit_params, warm)
+            params = self._fit_params(members, split, path, fit_params, warm)
 
             patience = self.n_iter_no_change if self.early_stopping else None
             state, callbacks = FitState(self._seed, Selection(patience)), []
@@ -204,7 +213,7 @@ class StagedEnsemble(BaseEnsemble):
             if is_auto(self.aggregator):
                 split = batch_split(data, now.new, derive_seed(self._seed, FOLDS))
             path = self._path(members, len(data), earlier, whole=True)
-            params = self._fit_params(members, data, path, {}, warm)
+            params = self._fit_params(members, split, path, {}, warm)
             self._fit(
                 params, split, FitState(self._seed, Selection()), [], earlier, pool
             )
@@ -229,7 +238,9 @@ class StagedEnsemble(BaseEnsemble):
             chosen = state.selection.chosen
             aggregator = chosen.aggregator if chosen else params.aggregator
             aggregator = aggregator or default_aggregator(
-                earlier.aggregator if earlier else None, specialists=self._specialists
+                earlier.aggregator if earlier else None,
+                specialists=self._specialists,
+                fixed=run.fixed_members(run.last_step) is not None,
             )
             if pool is None:
                 self._fit_aggregator(aggregator, run.data, run.members.outputs)
@@ -321,12 +332,12 @@ class StagedEnsemble(BaseEnsemble):
     def _fit_params(
         self,
         members: list[Estimator],
-        data: TrainingSet,
+        split: Split,
         path: Path,
         fit_params: Mapping[str, Any],
         warm: list[Estimator | None] | None,
     ) -> FitParams:
-        m, aggregator = len(members), self._given_aggregator()
+        data, m, aggregator = split.data, len(members), self._given_aggregator()
         n_neighbors = path.curriculum.n_neighbors if path.curriculum else 0
         check_footprint(data, m, n_neighbors, aggregator or LocalLoss())
         steps = None if isinstance(self.steps_per_cycle, str) else self.steps_per_cycle
@@ -338,6 +349,7 @@ class StagedEnsemble(BaseEnsemble):
             self.devices,
             self._features(data, warm=warm is not None),
             self._route_fit_params(fit_params, data, m),
+            split.folds[0].validation if split.set_aside else None,
         )
         return FitParams(
             members,
@@ -391,10 +403,14 @@ class StagedEnsemble(BaseEnsemble):
         return seen | {"n_outputs": self._task.n_outputs}
 
     def _keep_members(self, kept: Array) -> None:
+        preset = isinstance(self.estimator, str)
+        origins = (
+            origins_of(self._spec, len(self.estimators_)) if preset else self._origins
+        )
         super()._keep_members(kept)
         self.n_estimators = len(kept)
         self.assignment_ = self.assignment_[:, kept]
-        self._origins = [self._origins[index] for index in kept]
+        self._origins = [origins[index] for index in kept]
         self._settings = self._settings | {"n_estimators": len(kept)}
 
     def _check_params(self) -> None:
@@ -402,4 +418,4 @@ class StagedEnsemble(BaseEnsemble):
 
     def _templates(self) -> list[Estimator]:
         self._check_params()
-        return templates(self.estimator, self.n_estimators, labels=is_classifier(self))
+        return templates(self._spec, self.n_estimators, labels=is_classifier(self))

@@ -47,7 +47,7 @@ class EarlierFit:
         members = []
         for member, old, new in zip(self.members, self.origins, origins, strict=True):
             changed = digest(_params(old)) != digest(_params(new))
-            if changed and any(m is None or is_incremental(m) for m in (old, new)):
+            if changed and any(_is_preset(m) or is_incremental(m) for m in (old, new)):
                 raise ValueError(
                     f"{call} goes on from the fitted members, which keep the class and "
                     f"the parameters that they began with, but estimator={old!r} is "
@@ -58,12 +58,16 @@ class EarlierFit:
 
 
 def origins_of(estimator: Any, n_members: int) -> list[Estimator | None]:
-    """Return a copy of each member as the user wrote it, or None for a default one."""
-    listed = [clone(member) for member in listed_estimators(estimator)] or [None]
+    """Return a copy of each member as the user wrote it, be that None or "tabular"."""
+    listed = [clone(m, safe=False) for m in listed_estimators(estimator)] or [None]
     return [listed[index % len(listed)] for index in range(n_members)]
 
 
-def _params(member: Estimator | None) -> Any:
-    if member is None or is_frozen(member):
+def _is_preset(member: Any) -> bool:
+    return isinstance(member, str | None)
+
+
+def _params(member: Estimator) -> Any:
+    if _is_preset(member) or is_frozen(member):
         return type(member)
     return type(member), member.get_params(deep=False)

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,15 @@ from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.task import Classification, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import counts_rows, is_net, params_named, takes_weights
+from sk_dive._members.kinds import (
+    counts_rows,
+    is_net,
+    params_named,
+    takes_validation,
+    takes_weights,
+)
 from sk_dive._members.pool import answer
+from sk_dive._members.stopping import fit_with_validation, stopping_fold
 from sk_dive._members.trainer import Budget, Subset, blame
 from sk_dive._members.widening import widening
 
@@ -36,6 +43,7 @@ class Recipe:
 
     ``params`` maps ``"fit"`` and ``"partial_fit"`` to their routed parameters; a
     :class:`PerSample` value stands for an entry of the training set's metadata.
+    ``validation`` holds the samples that the user set aside, if any.
     """
 
     index: int
@@ -43,6 +51,7 @@ class Recipe:
     seed: int
     columns: Array | None = None
     params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    validation: TrainingSet | None = None
 
 
 @dataclass(frozen=True)
@@ -143,7 +152,10 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
     if own.y.ndim == 1 and own.y.min() == own.y.max():
         return stand_in(own, weight)
     member = clone(recipe.template)
-    params = {}
+    params, validation = {}, None
+    if takes_validation(member):
+        own, validation = _split_for_stopping(recipe, replace(own, weight=weight))
+        weight = own.weight
     if takes_weights(member) and counts_rows(member):
         copies = _copies(own, own.without_class_weight(weight))
         rows = np.repeat(np.arange(len(own)), copies)
@@ -153,29 +165,50 @@ def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
             params["sample_weight"] = weight
         else:
             own = own.subset(np.repeat(np.arange(len(own)), _repeats(own, weight)))
-    y = own.task.decode(own.y)
     if isinstance(own.task, Classification):
+        y = own.task.decode(own.y)
         absent = set(own.task.classes.tolist()) - set(y.tolist())
         for name, by_class in params_named(member, "class_weight").items():
             if isinstance(by_class, dict):
                 kept = {k: v for k, v in by_class.items() if k not in absent}
                 member.set_params(**{name: kept})
     params |= _params(recipe, "fit", own)
+
+    def fit(model: Estimator, targets: Callable[[Array], Array]) -> None:
+        if validation is None:
+            model.fit(own.X, targets(own.y), **params)
+        else:
+            fit_with_validation(model, own, validation, targets, params)
+
     with warnings.catch_warnings():
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
         try:
-            member.fit(own.X, y, **params)
+            fit(member, own.task.decode)
         except _REFUSALS as error:
             if not _may_need_indices(member, own):
                 raise
             member = clone(member)
             try:
-                member.fit(own.X, own.y, **params)
+                fit(member, np.asarray)
             except _REFUSALS:
                 raise error from None
             member.predicts_indices_ = True
     return member
+
+
+def _split_for_stopping(
+    recipe: Recipe, own: TrainingSet
+) -> tuple[TrainingSet, TrainingSet]:
+    """Return the samples to train on and to stop on. Too few serve as both."""
+    if recipe.validation is not None:
+        validation = recipe.validation.with_columns(recipe.columns)
+        known = np.isin(validation.y, own.y) if own.y.ndim == 1 else True
+        if len(rows := np.flatnonzero(known & (validation.weight > 0))):
+            return own, validation.subset(rows)
+    if not len(rows := stopping_fold(own, recipe.index)):
+        return own, own
+    return own.subset(np.setdiff1d(np.arange(len(own)), rows)), own.subset(rows)
 
 
 def _copies(own: TrainingSet, weight: Array) -> Array:

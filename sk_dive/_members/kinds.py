@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
@@ -57,6 +58,25 @@ def is_incremental(member: Estimator) -> bool:
     )
 
 
+def last_step(member: Estimator) -> Estimator:
+    """Return the model at the end of a pipeline, and any other member as it is."""
+    return last_step(member[-1]) if isinstance(member, Pipeline) else member
+
+
+def takes_validation(member: Estimator) -> bool:
+    """Tell whether a refitted member stops early on an ``X_val`` that it is given."""
+    model = last_step(member)
+    # Histogram boosting's "auto" is mostly off, and then it refuses them.
+    stops = getattr(model, "early_stopping", True) not in (False, None, "auto")
+    return (
+        stops
+        and "X_val" in signature(model.fit).parameters
+        # A subclass of Pipeline, such as one that resamples, has a fit of its own.
+        and (type(member) is Pipeline or model is member)
+        and not is_incremental(member)
+    )
+
+
 def counts_rows(member: Estimator) -> bool:
     """Tell whether a row of weight 2 is less to a member than two rows are."""
     harmless = {
@@ -86,6 +106,7 @@ def params_named(member: Estimator, name: str) -> dict[str, Any]:
 
 def takes_weights(member: Estimator, method: str = "fit") -> bool:
     """Tell whether ``method`` accepts ``sample_weight``."""
+    member = last_step(member) if takes_validation(member) else member
     if "sample_weight" in signature(getattr(member, method)).parameters:
         return True
     return get_config()["enable_metadata_routing"] and bool(

@@ -24,7 +24,10 @@ _WHOLE_FIT = Span()
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """How members are run. ``features`` and ``params`` have one entry a member."""
+    """How members are run. ``features`` and ``params`` have one entry a member.
+
+    ``validation`` holds the samples that the user set aside, if any.
+    """
 
     budget: Budget = Budget()  # noqa: RUF009
     engine: str = "auto"
@@ -33,6 +36,7 @@ class Setup:
     devices: Sequence[Any] | None = None
     features: Sequence[Array] | None = None
     params: Sequence[Mapping[str, Mapping[str, Any]]] | None = None
+    validation: TrainingSet | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,6 +208,7 @@ class Members:
                 self._seeds[index],
                 setup.features[index] if setup.features else None,
                 setup.params[index] if setup.params else {},
+                setup.validation,
             )
             for index in indices
         ]

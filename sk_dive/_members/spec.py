@@ -17,6 +17,7 @@ from sk_dive._members.kinds import (
     parts_of,
     unfrozen,
 )
+from sk_dive._members.presets import default_net
 
 
 def named_estimators(spec: Any) -> dict[str, Estimator]:
@@ -37,9 +38,7 @@ def templates(
 ) -> list[Estimator]:
     """Check the parameter, and cycle it up to one unfitted template a member."""
     if spec is None:
-        from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
-
-        spec = DefaultNetClassifier() if labels else DefaultNetRegressor()
+        spec = default_net(labels=labels)
     listed = listed_estimators(spec)
     kind = "classifier" if labels else "regressor"
     if not listed:

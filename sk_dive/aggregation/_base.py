@@ -153,6 +153,17 @@ def _each_number(name: str, value: Any, **limits: Any) -> None:
         check_number(name, number, **limits)
 
 
+def _check_fixed_shares(name: str, value: Any) -> None:
+    if value is None:
+        return
+    _each_number(name, value, high=1)
+    if np.ndim(value) != 1 or np.sum(value) > 1 + 1e-9:
+        raise ValueError(
+            f"{name}={value!r} is not valid; pass None, or one share a member, of at "
+            "most 1 in all."
+        )
+
+
 _count = partial(check_number, low=1, integer=True)
 
 #: A parameter's name means the same in every built-in aggregator.
@@ -170,6 +181,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "temperature": partial(check_number, above=True),
     "scale": partial(_each_number, above=True),
     "offset": partial(_each_number, low=-np.inf),
+    "fixed_shares": _check_fixed_shares,
     "mixing": partial(check_choice, choices=["proba", "logit"]),
     "ties": partial(check_choice, choices=["share", "loss"]),
     "voting": partial(check_choice, choices=["hard", "soft"]),
@@ -210,10 +222,14 @@ class MixingAggregator(BuiltInAggregator):
 
 
 class CalibratedAggregator(MixingAggregator):
-    """An aggregator whose mixed answer is corrected by ``scale`` and ``offset``."""
+    """An aggregator whose mixed answer is corrected by ``scale`` and ``offset``.
+
+    Its ``select`` honours ``fixed_shares``.
+    """
 
     scale: Any
     offset: Any
+    fixed_shares: Any
 
     def combine(self, outputs: Array, weights: Array | None) -> Array:
         """Mix the members' answers by their weights, and correct the result.
@@ -228,11 +244,24 @@ class CalibratedAggregator(MixingAggregator):
         answer : ndarray of shape (n_samples, n_outputs)
         """
         answer = super().combine(outputs, weights)
-        self._check_correction(answer.shape[1])
+        self._check_sizes(*outputs.shape[1:])
         numbers = getattr(self, "is_regression_", False)
         return correct(answer, self.scale, self.offset, probabilities=not numbers)
 
-    def _check_correction(self, n_outputs: int) -> None:
+    def fit(
+        self, Z: Array, outputs: Array, y: Array, sample_weight: Array | None = None
+    ) -> Self:
+        """Fit as :meth:`BaseAggregator.fit` does, and check the parameters' sizes."""
+        super().fit(Z, outputs, y, sample_weight)
+        self._check_sizes(*np.shape(outputs)[1:])
+        return self
+
+    def _check_sizes(self, n_members: int, n_outputs: int) -> None:
+        if self.fixed_shares is not None and len(self.fixed_shares) != n_members:
+            raise ValueError(
+                f"fixed_shares={self.fixed_shares!r} is not valid; pass None, or one "
+                f"share for each of the {n_members} members."
+            )
         for name in "scale", "offset":
             if np.size(value := getattr(self, name)) not in (1, n_outputs):
                 raise ValueError(

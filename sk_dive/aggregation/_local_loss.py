@@ -7,7 +7,12 @@ import numpy as np
 from sk_dive._data.task import member_losses
 from sk_dive._data.types import Array, Seed
 from sk_dive.aggregation._base import CalibratedAggregator, MixingAggregator
-from sk_dive.aggregation._mixing import rank_members, top_mask, top_weights
+from sk_dive.aggregation._mixing import (
+    rank_members,
+    top_mask,
+    top_weights,
+    weights_beside,
+)
 from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbor_mean
 
 
@@ -35,6 +40,9 @@ class LocalLoss(NeighborRouter, CalibratedAggregator):
         Multiplies each class's probability, or each target, after the mixing.
     offset : float or array-like of shape (n_outputs,), default=0.0
         Is then added. Probabilities are made to sum to 1 after both.
+    fixed_shares : array-like of shape (n_members,), default=None
+        A member with a share here has it in every answer. The others are routed, and
+        divide the rest.
     max_samples : int or None, default=100_000
         The most samples to store, drawn at random. None stores all.
     random_state : int, RandomState instance or None, default=None
@@ -71,6 +79,7 @@ class LocalLoss(NeighborRouter, CalibratedAggregator):
         temperature: float = 1.0,
         scale: Any = 1.0,
         offset: Any = 0.0,
+        fixed_shares: Any = None,
         max_samples: int | None = 100_000,
         random_state: Seed = None,
     ) -> None:
@@ -82,6 +91,7 @@ class LocalLoss(NeighborRouter, CalibratedAggregator):
         self.temperature = temperature
         self.scale = scale
         self.offset = offset
+        self.fixed_shares = fixed_shares
         self.max_samples = max_samples
         self.random_state = random_state
 
@@ -90,7 +100,9 @@ class LocalLoss(NeighborRouter, CalibratedAggregator):
         scores = local_scores(
             *self._query(Z), self.losses_, self.sample_weight_, self.distance_power
         )
-        return top_weights(scores, self.top_k, self.sharpness, self.ranking_)
+        return weights_beside(
+            self.fixed_shares, scores, self.top_k, self.sharpness, self.ranking_
+        )
 
     def _record(self, outputs: Array, y: Array) -> None:
         self.losses_ = member_losses(outputs, y).astype(np.float32)

@@ -59,6 +59,27 @@ def top_weights(
     return softmax(np.where(chosen, sharpness * scores, -np.inf))
 
 
+def weights_beside(
+    fixed_shares: ArrayLike | None,
+    scores: Array,
+    top_k: int | None,
+    sharpness: float,
+    ranking: Array | None = None,
+) -> Array:
+    """Divide what the fixed shares leave among the other members, by their scores."""
+    if fixed_shares is None:
+        return top_weights(scores, top_k, sharpness, ranking)
+    fixed = np.asarray(fixed_shares, dtype=float)
+    weights, others = np.tile(fixed, (len(scores), 1)), np.flatnonzero(fixed == 0)
+    if len(others):
+        order = None if ranking is None else np.argsort(np.argsort(ranking)[others])
+        rest = max(1 - fixed.sum(), 0)
+        weights[:, others] = rest * top_weights(
+            scores[:, others], top_k, sharpness, order
+        )
+    return weights
+
+
 def rank_members(losses: Array, sample_weight: Array) -> Array:
     """List the members from the lowest to the highest mean of (n, m) losses."""
     mean = np.average(losses, axis=0, weights=sample_weight)

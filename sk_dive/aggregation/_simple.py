@@ -12,7 +12,7 @@ from sk_dive.aggregation._base import (
     MixingAggregator,
     center_and_scale,
 )
-from sk_dive.aggregation._mixing import top_mask, top_weights
+from sk_dive.aggregation._mixing import top_mask, top_weights, weights_beside
 
 
 class Average(CalibratedAggregator):
@@ -28,6 +28,8 @@ class Average(CalibratedAggregator):
         Multiplies each class's probability, or each target, after the mixing.
     offset : float or array-like of shape (n_outputs,), default=0.0
         Is then added. Probabilities are made to sum to 1 after both.
+    fixed_shares : array-like of shape (n_members,), default=None
+        A member with a share here has it in every answer. The others divide the rest.
 
     Examples
     --------
@@ -47,11 +49,20 @@ class Average(CalibratedAggregator):
         temperature: float = 1.0,
         scale: Any = 1.0,
         offset: Any = 0.0,
+        fixed_shares: Any = None,
     ) -> None:
         self.mixing = mixing
         self.temperature = temperature
         self.scale = scale
         self.offset = offset
+        self.fixed_shares = fixed_shares
+
+    def select(self, Z: Array) -> Array | None:
+        """Return the (n_samples, n_members) shares, or None if they are all equal."""
+        if self.fixed_shares is None:
+            return None
+        scores = np.zeros((len(Z), len(self.fixed_shares)))
+        return weights_beside(self.fixed_shares, scores, None, 0)
 
 
 class Confidence(MixingAggregator):

@@ -150,7 +150,7 @@ def _ensemble_of(estimator: Any, seed: Seed) -> tuple[Estimator, Estimator | Non
         estimator = DiverseEnsembleClassifier(estimator)
     ours = clone(estimator)
     ours._check_params()
-    templates(ours.estimator, ours.n_estimators, labels=True)
+    templates(ours._spec, ours.n_estimators, labels=True)
     seed = ours.random_state if seed is None else seed
     drawn = draw_seed(seed)
     seed = seed if isinstance(seed, Integral) else drawn

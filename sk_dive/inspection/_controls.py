@@ -59,7 +59,7 @@ def control(ours: Estimator, method: str) -> Estimator:
     if not routed:
         params["aggregator"] = "average"
     if method == "single":
-        first = next(iter(listed_estimators(ours.estimator)), None)
+        first = next(iter(listed_estimators(ours._spec)), None)
         params.update(estimator=first, n_estimators=1)
     return kind(**params)
 

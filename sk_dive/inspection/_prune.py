@@ -12,14 +12,25 @@ from sk_dive._data.task import member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator, Samples
 from sk_dive._geometry.neighbors import NeighborIndex
-from sk_dive.aggregation import BayesianAverage, RandomK, WeightedVote
+from sk_dive.aggregation import (
+    Average,
+    BayesianAverage,
+    LocalLoss,
+    RandomK,
+    WeightedVote,
+)
 from sk_dive.aggregation._neighbors import local_scores
 from sk_dive.inspection._answers import check_ensemble, trained_members
 
 _N_NEIGHBORS, _SHARPNESS = 16, 3.0
 
 #: The aggregators' parameters that hold one number a member.
-_PER_MEMBER = {WeightedVote: "weights", BayesianAverage: "prior"}
+_PER_MEMBER = {
+    Average: "fixed_shares",
+    LocalLoss: "fixed_shares",
+    WeightedVote: "weights",
+    BayesianAverage: "prior",
+}
 
 
 def prune(
