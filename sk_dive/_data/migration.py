@@ -99,6 +99,8 @@ def _with_origins(old: State) -> State:
         "_settings": settings | {"n_estimators": m, "class_weight": None},
         "_specialists": "init_" in old,
         "_split_seed": old["_seed"],
+        "_fraction": old["validation_fraction"]
+        or (0.1 if old["early_stopping"] else None),
     }
 
 

@@ -22,8 +22,15 @@ from sk_dive._ensemble.embedding import check_embedding, fit_embedding
 from sk_dive._ensemble.nested import MetaEstimator
 from sk_dive._ensemble.scoring import Scorer, check_scorer
 from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
-from sk_dive._ensemble.selection import Selection, default_aggregator, select_aggregator
+from sk_dive._ensemble.selection import (
+    Candidate,
+    Selection,
+    default_aggregator,
+    mean_params,
+    select_aggregator,
+)
 from sk_dive._ensemble.validation import Fold, Rows, automatic_folds
+from sk_dive._members.aims import aim_of
 from sk_dive._members.kinds import needs_of
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import listed_estimators
@@ -116,7 +123,10 @@ class BaseEnsemble(MetaEstimator):
         return new_aggregator(self.aggregator, self._seed, labels=is_classifier(self))
 
     def _class_weighted(self, data: TrainingSet) -> TrainingSet:
+        """Apply the ensemble's class weights, or else those that its members share."""
         class_weight = getattr(self, "class_weight", None)
+        if class_weight is None:
+            class_weight = aim_of(listed_estimators(self._spec)).class_weight
         return data.with_class_weight(class_factors(class_weight, data))
 
     def _set_members(
@@ -149,14 +159,24 @@ class BaseEnsemble(MetaEstimator):
         data: TrainingSet,
         outputs_of: OutputsOf | None = None,
     ) -> None:
-        """Fit an aggregator on ``data``, and the embedding if there is none yet."""
+        """Fit an aggregator on ``data``, and the embedding if there is none yet.
+
+        ``spec`` is the chosen candidate, or else an aggregator or its name.
+        """
+        keeps_mean = isinstance(spec, Candidate) and spec.keeps_mean
+        spec = spec.aggregator if isinstance(spec, Candidate) else spec
         aggregator = new_aggregator(spec, self._seed)
-        rows = self._aggregator_rows(aggregator, len(data))
+        rows = self._aggregator_rows(
+            LocalLoss() if keeps_mean else aggregator, len(data)
+        )
         if aggregator.needs_embedding and self.embedding_ is None:
             self.embedding_ = self._new_embedding(data)
         Z = self._embed(take_rows(data.X, rows), aggregator)
         outputs = self._active_outputs(data, rows, outputs_of)
-        aggregator.fit(Z, outputs, data.y[rows], sample_weight=data.weight[rows])
+        y, weight = data.y[rows], data.weight[rows]
+        if keeps_mean:
+            aggregator.set_params(**mean_params(aggregator, Z, outputs, y, weight))
+        aggregator.fit(Z, outputs, y, sample_weight=weight)
         self.aggregator_ = aggregator
         self.aggregator_samples_ = data.source[rows]
 
@@ -166,7 +186,7 @@ class BaseEnsemble(MetaEstimator):
         outputs_of: OutputsOf | None = None,
         folds: list[Rows] | None = None,
     ) -> Any:
-        """Return the aggregator for members that are fitted, and record the choice.
+        """Return what to fit over members that are fitted, and record the choice.
 
         Their outputs must be as on new samples. Only routers and embeddings learn, so
         only those are fitted in each fold.
@@ -175,15 +195,15 @@ class BaseEnsemble(MetaEstimator):
         if given is None and folds is None:
             folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
         if given is None and folds:
+            quantile = aim_of(listed_estimators(self._spec)).quantile
             selection = select_aggregator(
                 [self._fold_outputs(data, *rows, outputs_of) for rows in folds],
-                Scorer([Fold.of(data, rows) for rows in folds], self.scoring),
+                Scorer([Fold.of(data, rows) for rows in folds], self.scoring, quantile),
                 specialists=self._specialists,
             )
         self._set_selection(selection)
-        if selection.chosen:
-            return selection.chosen.aggregator
-        return given or default_aggregator(None, specialists=self._specialists)
+        default = default_aggregator(None, specialists=self._specialists)
+        return selection.chosen or given or default
 
     def _fold_outputs(
         self, data: TrainingSet, train: Array, test: Array, outputs_of: OutputsOf | None

@@ -1,5 +1,11 @@
-"""Fit the temperature, scale and offset under which answers match the rates."""
+"""Calibrate an average or a router: its temperature, and then its mean.
 
+How sure to be can only be learned from validation samples. But those are few, may be of
+other groups or rates, and judge other members than the final ones. So the mean is set
+from the training samples of the very members that will answer.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,119 +14,113 @@ from scipy.optimize import minimize
 from sk_dive._data.types import Array
 from sk_dive.aggregation._mixing import correct, shares, temper
 
-#: The limits of minus the log temperature.
-_SHARPNESS = -3.5, 1.2
-#: The pulls of that and of the log scales towards 0, before they are divided by n.
-_SHARPNESS_PULL, _SCALE_PULL = 2.0, 0.5
+#: The limits of minus the log temperature, and of a class's log scale.
+_SHARPNESS, _LOG_SCALE = (-3.5, 1.2), (-5.0, 5.0)
+#: The pulls of those two towards 0, before they are divided by the number of samples.
+_SHARPNESS_PULL, _SCALE_PULL = 4.0, 1.0
 #: What did not happen in n samples may still happen this often in n: the rule of three.
 _UNSEEN = 3
-#: Generalists miss a rate by chance up to this many standard errors.
-_CHANCE = 3.0
 
 
-def calibration(
-    answer: Array, y: Array, weight: Array, generalists: Array | None
-) -> dict[str, Any]:
-    """Return the aggregator's parameters that calibrate (n, n_outputs) answers.
+def fit_temperature(
+    proba: Array, y: Array, weight: Array, *, any_rates: bool
+) -> dict[str, float]:
+    """Return the ``temperature`` of least log loss, and the ``offset`` to go with it.
 
-    ``generalists`` is the plain average of generalists on these samples, if known.
+    With ``any_rates``, each class may be rescaled too, as its mean will be.
     """
-    if y.ndim == 2:
-        return _of_numbers(answer, y, shares(weight))
-    share, truth = shares(weight), y[:, None] == np.arange(answer.shape[1])
-    params = _of_probabilities(answer, y, share, share @ truth)
-    if generalists is None:
-        return params
-    mean = _expected_mean(calibrated(answer, params, y), generalists, truth, share)
-    return _of_probabilities(answer, y, share, mean)
-
-
-def tempered(answer: Array, y: Array, weight: Array) -> Array:
-    """Return the answers at their best temperature, with no correction of the mean."""
-    if y.ndim == 2:
-        return answer
-    share = shares(weight)
-    rates = np.bincount(y, share, answer.shape[1])
-    return calibrated(answer, _of_probabilities(answer, y, share, rates, 1e-9), y)
-
-
-def calibrated(answer: Array, params: dict[str, Any], y: Array) -> Array:
-    """Return the answers as an aggregator with these parameters would give them."""
-    answer = temper(answer, params.get("temperature", 1))
-    return correct(answer, params["scale"], params["offset"], probabilities=y.ndim == 1)
-
-
-def _expected_mean(
-    proba: Array, generalists: Array, truth: Array, share: Array
-) -> Array:
-    """Return the mean that right probabilities would have on these very samples.
-
-    That differs from the samples' rates by chance. Generalists learned the rates from
-    many more samples, so how they miss them here tells by how much. It carries over to
-    ``proba`` as far as both err on the same samples: a control variate.
-    """
-    errors = truth - generalists
-    miss = share @ errors
-    variance = share**2 @ np.maximum(errors**2, generalists * (1 - generalists))
-    by_chance = np.where(miss**2 < _CHANCE**2 * variance, miss, 0)
-    both, own = ((share @ (errors * e)).sum() for e in (truth - proba, errors))
-    mean = share @ truth - np.clip(both / (own + 1e-30), 0, 1) * by_chance
-    return shares(np.maximum(mean, 0))
-
-
-def _of_numbers(answer: Array, y: Array, share: Array) -> dict[str, Any]:
-    """Keep the mean. A target that is never negative is scaled, so that it stays so."""
-    actual, wanted = share @ answer, share @ y
-    scaled = (y.min(axis=0) >= 0) & (actual > 0) & (wanted > 0)
-    return {
-        "scale": _plain(np.where(scaled, wanted / np.where(scaled, actual, 1), 1)),
-        "offset": _plain(np.where(scaled, 0, wanted - actual)),
-    }
-
-
-def _of_probabilities(
-    proba: Array, y: Array, share: Array, mean: Array, limit: float = 5.0
-) -> dict[str, Any]:
-    """Find the temperature of least log loss, with scales that give this mean.
-
-    No scale's logarithm goes past ``limit``.
-    """
-    rows, (n, n_classes) = np.arange(len(y)), proba.shape
-    logits = np.log(np.maximum(proba.T, 1e-300), order="C")
-    logits -= logits.max(axis=0)
+    share, rows, (n, n_classes) = shares(weight), np.arange(len(y)), proba.shape
+    logits, rates = _logits(proba), np.bincount(y, share, n_classes)
     # No temperature revives a class that was ruled out. The offset does, by as much as
     # that happened, and as it may happen unseen in so few samples.
     ruled_out = proba[rows, y] == 0
     offset = (share @ ruled_out + _UNSEEN / (n + 10 * _UNSEEN)) / n_classes
-    mean = shares(np.maximum(mean * (1 + n_classes * offset) - offset, mean / 2))
     truth = share @ np.where(ruled_out, (proba.T * logits).sum(0), logits[y, rows])
-    pull = np.r_[_SHARPNESS_PULL, np.full(n_classes, _SCALE_PULL)] / n
 
     def loss_and_gradient(params: Array) -> tuple[float, Array]:
-        sharpness, log_scale = np.exp(params[0]), params[1:]
-        odds = np.exp(np.maximum(sharpness * logits + log_scale[:, None], -200))
-        total = odds.sum(axis=0)
-        odds *= share / total
-        loss = share @ np.log(total) - sharpness * truth - log_scale @ mean
-        gradient = pull * params
-        gradient[0] += sharpness * (np.vdot(odds, logits) - truth)
-        gradient[1:] += odds.sum(axis=1) - mean
-        return loss + pull @ params**2 / 2, gradient
+        sharpness = np.exp(params[0])
+        loss, weighted = _log_loss(sharpness * logits, params[1:], share, rates)
+        slope = sharpness * (np.vdot(weighted, logits) - truth)
+        return loss - sharpness * truth, np.r_[slope, weighted.sum(axis=1) - rates]
 
-    best = minimize(
-        loss_and_gradient,
-        np.zeros(1 + n_classes),
-        method="L-BFGS-B",
-        jac=True,
-        bounds=[_SHARPNESS] + [(-limit, limit)] * n_classes,
-        options={"maxiter": 30, "gtol": 2e-4},
-    ).x
+    pull = np.r_[_SHARPNESS_PULL, np.full(n_classes, _SCALE_PULL)] * (share @ share)
+    bounds = [_SHARPNESS] + [_LOG_SCALE if any_rates else (-1e-9, 1e-9)] * n_classes
+    best = _least(loss_and_gradient, pull, bounds)
     # Rounded, so that the last bits of the members' outputs decide nothing.
-    return {
-        "temperature": round(float(np.exp(-best[0])), 2),
-        "scale": _plain(np.exp(best[1:]).round(3)),
-        "offset": float(f"{offset:.2g}"),
-    }
+    temperature = round(float(np.exp(-best[0])), 2)
+    return {"temperature": temperature, "offset": float(f"{offset:.2g}")}
+
+
+def fit_mean(answer: Array, y: Array, weight: Array, aggregator: Any) -> dict[str, Any]:
+    """Return the parameters under which the mixed answers have the targets' mean.
+
+    ``answer`` is (n_samples, n_outputs), before any calibration.
+    """
+    share = shares(weight)
+    if y.ndim == 2:
+        actual, wanted = share @ answer, share @ y
+        # A target that is never negative is scaled, so that it stays so.
+        scaled = (y.min(axis=0) >= 0) & (actual > 0) & (wanted > 0)
+        return {
+            "scale": _plain(np.where(scaled, wanted / np.where(scaled, actual, 1), 1)),
+            "offset": _plain(np.where(scaled, 0, wanted - actual)),
+        }
+    proba, n_classes = temper(answer, aggregator.temperature), answer.shape[1]
+    logits, rates = _logits(proba), np.bincount(y, share, n_classes)
+    # A frozen member may know a class that these samples lack.
+    rates = shares(np.where(rates > 0, rates, share @ proba))
+    offset = aggregator.offset
+    rates = shares(np.maximum(rates * (1 + n_classes * offset) - offset, rates / 2))
+
+    def loss_and_gradient(log_scale: Array) -> tuple[float, Array]:
+        loss, weighted = _log_loss(logits, log_scale, share, rates)
+        return loss, weighted.sum(axis=1) - rates
+
+    pull = np.full(n_classes, _SCALE_PULL / len(y))
+    best = _least(loss_and_gradient, pull, [_LOG_SCALE] * n_classes)
+    return {"scale": _plain(np.exp(best).round(3))}
+
+
+def calibrated(
+    answer: Array,
+    y: Array,
+    temperature: float = 1.0,
+    scale: Any = 1.0,
+    offset: Any = 0.0,
+) -> Array:
+    """Return mixed answers as an aggregator with these parameters would give them."""
+    return correct(
+        temper(answer, temperature), scale, offset, probabilities=y.ndim == 1
+    )
+
+
+def _logits(proba: Array) -> Array:
+    """Return (n_classes, n_samples) logits, of which each sample's greatest is 0."""
+    logits = np.log(np.maximum(proba.T, 1e-300), order="C")
+    return logits - logits.max(axis=0)
+
+
+def _log_loss(
+    logits: Array, log_scale: Array, share: Array, rates: Array
+) -> tuple[float, Array]:
+    """Return the log loss but for the true logits, and the probabilities by share."""
+    odds = np.exp(np.maximum(logits + log_scale[:, None], -200))
+    total = odds.sum(axis=0)
+    return share @ np.log(total) - log_scale @ rates, odds * (share / total)
+
+
+def _least(
+    loss_and_gradient: Callable[[Array], tuple[float, Array]],
+    pull: Array,
+    bounds: list[tuple[float, float]],
+) -> Array:
+    def penalised(params: Array) -> tuple[float, Array]:
+        loss, gradient = loss_and_gradient(params)
+        return loss + pull @ params**2 / 2, gradient + pull * params
+
+    options = {"maxiter": 30, "gtol": 1e-4}
+    start = np.zeros(len(pull))
+    return minimize(penalised, start, jac=True, bounds=bounds, options=options).x
 
 
 def _plain(values: Array) -> float | tuple[float, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -44,6 +45,10 @@ class FoldOutputs:
     fixed: Array | None = None
 
     @property
+    def training(self) -> tuple[Array, Array, Array, Array]:
+        return self.Z, self.outputs, self.y, self.weight
+
+    @property
     def fixed_shares(self) -> list[tuple[float, ...] | None]:
         if self.fixed is None:
             return [None]
@@ -72,6 +77,29 @@ def routers(folds: Sequence[FoldOutputs]) -> Iterator[Trial]:
     """Yield each router by local loss."""
     for trials in zip(*map(_routers, folds), strict=True):
         yield trials[0][0], np.vstack([answer for _, answer in trials])
+
+
+def training_answers(
+    aggregator: Any, Z: Array, outputs: Array, y: Array, weight: Array
+) -> Array:
+    """Return an average's or a router's uncalibrated answers for training samples.
+
+    Each is routed as a new sample would be, by its neighbours and not by itself. But
+    samples with the same features do meet each other.
+    """
+    if isinstance(aggregator, Average) or len(y) == 1:
+        average = Average(fixed_shares=aggregator.fixed_shares)
+        return mix(outputs, average.select(Z), aggregator.mixing)
+    losses = member_losses(outputs, y).astype(np.float32)
+    distances, near = NeighborIndex(Z).graph(aggregator.n_neighbors + 1)
+    twinned = distances[:, [1]] == 0
+    distances, near = (
+        np.where(twinned, a[:, :-1], a[:, 1:]) for a in (distances, near)
+    )
+    scores = local_scores(distances, near, losses, weight, aggregator.distance_power)
+    choice = aggregator.top_k, aggregator.sharpness, rank_members(losses, weight)
+    weights = weights_beside(aggregator.fixed_shares, scores, *choice)
+    return mix(outputs, weights, aggregator.mixing)
 
 
 def _answer(aggregator: BaseAggregator, fold: FoldOutputs) -> Array:

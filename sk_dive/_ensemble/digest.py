@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sk_dive._data.rows import chunks, columns_of, is_frame
+from sk_dive._data.rows import chunks, column_labels, columns_of, is_frame, series_of
 from sk_dive._members.kinds import is_net
 
 _ATOMS = bool, int, float, complex, str, bytes, np.generic, np.dtype, type(None)
@@ -65,7 +65,11 @@ def _parts(value: Any) -> list[Any]:
         value = value.tocsr()
         return [value.shape, value.data, value.indices, value.indptr]
     if is_frame(value):
-        return [list(value.columns), list(map(repr, value.dtypes)), columns_of(value)]
+        return [
+            column_labels(value),
+            [repr(s.dtype) for s in series_of(value)],
+            columns_of(value),
+        ]
     if hasattr(type(value), "untyped_storage"):  # a tensor
         wide = value.float() if value.is_floating_point() else value
         plain = value if value.element_size() >= 4 else wide

@@ -11,6 +11,7 @@ from sk_dive._ensemble.scoring import Scorer
 from sk_dive._ensemble.selection import Selection
 from sk_dive._ensemble.state import FitParams, FitState, RunState
 from sk_dive._ensemble.validation import Split
+from sk_dive._members.aims import aim_of
 from sk_dive._members.fitting import SUBSET_ERRORS
 from sk_dive._members.trainer import MemberError
 
@@ -51,7 +52,8 @@ def _validate(
     params: FitParams, split: Split, state: FitState, callbacks: Sequence[Callback]
 ) -> None:
     """Take each step in every fold, and offer the members to the selection."""
-    scorer, selection = Scorer(split.folds, params.scoring), state.selection
+    scorer = Scorer(split.folds, params.scoring, aim_of(params.templates).quantile)
+    selection = state.selection
     state.folds = state.folds or [RunState()] * len(split.folds)
     with ExitStack() as stack:
         runs = [
@@ -106,7 +108,11 @@ def _giving_up_on_failure(split: Split, state: FitState) -> Iterator[None]:
     except MemberError as error:
         if not (split.optional and isinstance(error.__cause__, SUBSET_ERRORS)):
             raise
-        state.selection, state.final, state.failure = Selection(), None, str(error)
+        state.selection, state.final, state.failure = (
+            Selection(),
+            None,
+            f"a member needs more samples than a fold has. {error}",
+        )
 
 
 def _call(callbacks: Sequence[Callback], state: FitState) -> None:

@@ -28,7 +28,7 @@ from sk_dive._members.members import Members
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.trainer import MemberError
 from sk_dive._members.widening import has_known_categories
-from sk_dive.aggregation import Average, LocalLoss
+from sk_dive.aggregation import LocalLoss
 
 
 class Run:
@@ -101,9 +101,7 @@ class Run:
     def outputs(self, step: Step, X_val: Samples) -> FoldOutputs:
         """Ask the members about X_val, and about what an aggregator learns from."""
         data, trained = self.data, self.members.trained
-        aggregator = self.params.aggregator or (
-            LocalLoss() if step.may_route else Average()
-        )
+        aggregator = self.params.aggregator or LocalLoss()
         cells = len(trained) * data.task.n_outputs
         rows = aggregator_rows(aggregator, len(data), cells, self.params.seed)
         return FoldOutputs(

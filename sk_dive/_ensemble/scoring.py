@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import accuracy_score, check_scoring, r2_score
 
-from sk_dive._data.rows import n_rows, stack_rows, take_rows
+from sk_dive._data.rows import stack_rows, take_rows
 from sk_dive._data.splits import fold_numbers, units
-from sk_dive._data.task import Classification, Regression, Task
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
+from sk_dive._ensemble.digest import digest
 from sk_dive._ensemble.validation import Fold
+from sk_dive.aggregation._mixing import shares
 
 #: Standard errors come from leaving out each of this many blocks of samples in turn.
 _BLOCKS = 20
@@ -43,15 +43,19 @@ class Scorer:
     """Scores (n_samples, n_outputs) answers for the validation samples of all folds.
 
     Greater is better. The user's scorer states an aim of its own, so it gets the sample
-    weights and not the class weights, as it would in a grid search.
+    weights and not the class weights, as it would in a grid search. Without one,
+    numbers that aim at a ``quantile`` are scored by its pinball loss.
     """
 
-    def __init__(self, folds: Sequence[Fold], scoring: Any) -> None:
+    def __init__(
+        self, folds: Sequence[Fold], scoring: Any, quantile: float | None = None
+    ) -> None:
         parts = [fold.validation for fold in folds]
         self.task = parts[0].task
         self.y = np.concatenate([part.y for part in parts])
         self.weight = np.concatenate([part.weight for part in parts])
-        self.has_most_samples = len(folds) > 1 and len(self.y) > len(folds[0].training)
+        self.quantile = quantile if self.y.ndim == 2 else None
+        self.is_users = scoring is not None
         self._scorer = check_scorer(scoring)
         unit = np.concatenate([units(part) for part in parts])
         self._block = fold_numbers(self.y, unit, _BLOCKS, 0)
@@ -61,7 +65,11 @@ class Scorer:
             self._variance = np.where(targets.var(axis=0) > 0, targets.var(axis=0), 1)
         if self._scorer:
             self._X, self._rows, self._own_weight = _unmerged(parts)
-            self.score(np.full((len(self.y), self.task.n_outputs), self._guess()))
+            if np.isnan(self.score(self._any_answer())):
+                raise ValueError(
+                    f"scoring={scoring!r} is undefined on the validation samples, "
+                    f"{self._describe()}; pass more of them, or another scorer."
+                )
 
     def score(self, answer: Array) -> float:
         """Return the score that chooses: the scorer's, or else minus a proper loss."""
@@ -83,40 +91,49 @@ class Scorer:
         labels = answer.argmax(axis=1)
         return float(accuracy_score(self.y, labels, sample_weight=self.weight))
 
-    def bounded(self, answer: Array) -> Array:
-        """Keep numbers within the targets' range, so that no outlier decides alone."""
-        return answer if self.y.ndim == 1 else np.clip(answer, *self._range)
+    def _any_answer(self) -> Array:
+        if self.y.ndim == 2:
+            return self.y[::-1]
+        answer = np.random.default_rng(0).random((len(self.y), self.task.n_outputs))
+        return answer / answer.sum(axis=1, keepdims=True)
 
-    def _guess(self) -> Any:
-        return self.y.mean(axis=0) if self.y.ndim == 2 else 1 / self.task.n_outputs
+    def _describe(self) -> str:
+        if self.y.ndim == 2:
+            return f"of which there are {len(self.y)}"
+        return f"which hold the classes {self.task.decode(np.unique(self.y)).tolist()}"
 
     def _score(self, answer: Array, kept: Array) -> float:
         if self._scorer:
             return self._ask_scorer(answer, kept[self._rows])
-        if self.y.ndim == 2:
-            losses = ((self.bounded(answer) - self.y) ** 2 / self._variance).mean(
-                axis=1
-            )
-        else:
+        return -float(np.average(self._losses(answer), weights=self.weight * kept))
+
+    def _losses(self, answer: Array) -> Array:
+        if self.y.ndim == 1:
             truth = answer[np.arange(len(answer)), self.y]
-            losses = -np.log(np.maximum(truth, _LEAST_PROBABILITY))
-        return -float(np.average(losses, weights=self.weight * kept))
+            return -np.log(np.maximum(truth, _LEAST_PROBABILITY))
+        # Within the targets' range, so that no wild answer to an outlier decides alone.
+        errors = (self.y - np.clip(answer, *self._range)) / np.sqrt(self._variance)
+        if self.quantile is None:
+            return (errors**2).mean(axis=1)
+        return (errors * (self.quantile - (errors < 0))).mean(axis=1)
 
     def _ask_scorer(self, answer: Array, kept: Array) -> float:
         rows, weight = self._rows[kept], self._own_weight[kept]
-        model = _answering(answer[rows], self.task)
         X, y = take_rows(self._X, rows), self.task.decode(self.y[rows])
+        kind = _Classifier if self.y.ndim == 1 else _Regressor
+        model = kind(X, self.y[rows], answer[rows], self.task)
         # Not every scorer takes weights, so it gets none that the user did not give.
         params = {"sample_weight": weight} if np.ptp(self._own_weight) else {}
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UndefinedMetricWarning)
+            warnings.simplefilter("ignore")  # They would come for every candidate.
             try:
                 return float(self._scorer(model, X, y, **params))
             except (AttributeError, TypeError, ValueError) as error:
                 if not kept.all():  # The block held all of a class.
                     return np.nan
                 raise ValueError(
-                    f"scoring={self._scorer!r} failed on the validation samples with "
+                    f"scoring={self._scorer!r} failed on the validation samples, "
+                    f"{self._describe()}, with "
                     f"{type(error).__name__}: {error}"
                 ) from error
 
@@ -139,35 +156,39 @@ def _unmerged(parts: Sequence[TrainingSet]) -> tuple[Samples, Array, Array]:
 
 
 class _Answered(BaseEstimator):
-    """Stands for a candidate before a scorer, with the answers that it gave."""
+    """Stands for a candidate before a scorer, with the answers that it gave for X."""
 
-    def __init__(self, answer: Array, task: Any) -> None:
+    def __init__(self, X: Samples, y: Array, answer: Array, task: Any) -> None:
+        self.X = X
+        self.y = y
         self.answer = answer
         self.task = task
 
     def _recall(self, X: Samples) -> Array:
-        if n_rows(X) != len(self.answer):
+        if X is not self.X and digest(X) != digest(self.X):
             raise ValueError("a candidate answers only for the X that the scorer gets")
         return self.answer
 
 
-class _AnsweredClassifier(ClassifierMixin, _Answered):
+class _Classifier(ClassifierMixin, _Answered):
+    """Has probabilities for the classes of y alone, since metrics refuse any more."""
+
+    @property
+    def _present(self) -> Array:
+        present = np.unique(self.y)
+        return present if len(present) > 1 else np.arange(self.task.n_outputs)
+
     @property
     def classes_(self) -> Array:
-        return self.task.classes
+        return self.task.decode(self._present)
 
     def predict_proba(self, X: Samples) -> Array:
-        return np.minimum(self._recall(X), 1)
+        return np.minimum(shares(self._recall(X)[:, self._present]), 1)
 
     def predict(self, X: Samples) -> Array:
         return self.task.decode(self._recall(X).argmax(axis=1))
 
 
-class _AnsweredRegressor(RegressorMixin, _Answered):
+class _Regressor(RegressorMixin, _Answered):
     def predict(self, X: Samples) -> Array:
         return self.task.decode(self._recall(X))
-
-
-def _answering(answer: Array, task: Task) -> _Answered:
-    kinds = {Classification: _AnsweredClassifier, Regression: _AnsweredRegressor}
-    return kinds[type(task)](answer, task)

@@ -4,15 +4,23 @@ A candidate is the members after one step of the fit, under one aggregator. Cand
 come in order, and each challenges the best so far on the same validation samples.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from sk_dive._data.types import Array
-from sk_dive._ensemble.calibration import calibrated, calibration, tempered
-from sk_dive._ensemble.candidates import FoldOutputs, Trial, averages, given, routers
+from sk_dive._ensemble.calibration import calibrated, fit_mean, fit_temperature
+from sk_dive._ensemble.candidates import (
+    FoldOutputs,
+    Trial,
+    averages,
+    given,
+    routers,
+    training_answers,
+)
 from sk_dive._ensemble.path import Step
 from sk_dive._ensemble.scoring import Scorer, standard_error
 from sk_dive._members.trainer import Span
@@ -29,13 +37,17 @@ _PATIENCE, _HOPELESS = 2, 2.0
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """The members after ``step`` under an unfitted aggregator, and how they scored."""
+    """The members after ``step`` under an unfitted aggregator, and how they scored.
+
+    If it ``keeps_mean``, the final aggregator still needs :func:`mean_params`.
+    """
 
     step: Step
     aggregator: BaseAggregator
     score: float
     jackknife: Array
     validation_score: float
+    keeps_mean: bool
 
     @property
     def plain(self) -> bool:
@@ -60,15 +72,13 @@ class Selection:
     """The candidates so far, and the one that is ``chosen``.
 
     With ``n_iter_no_change``, steps are compared as early stopping compares them: by
-    their validation score alone. ``stage_scores`` holds that score for each stage, and
-    ``generalists`` the latest answers of averaged generalists.
+    their validation score alone. ``stage_scores`` holds that score for each stage.
     """
 
     n_iter_no_change: int | None = None
     candidates: list[Candidate] = field(default_factory=list)
     chosen: Candidate | None = None
     stage_scores: dict[int, float] = field(default_factory=dict)
-    generalists: Array | None = None
 
     def compare(
         self,
@@ -82,10 +92,9 @@ class Selection:
         They answer through ``aggregator``. None stands for "auto".
         """
         if aggregator is None:
-            trials = list(self._automatic(step, folds, scorer))
+            candidates = _automatic(step, folds, scorer)
         else:
-            trials = [given(aggregator, folds)]
-        candidates = [_candidate(step, *trial, scorer) for trial in trials]
+            candidates = [_candidate(step, *given(aggregator, folds), scorer)]
         best = candidates[-1] if candidates[-1].beats(candidates[0]) else candidates[0]
         if step.may_end:
             self.candidates += candidates
@@ -120,31 +129,6 @@ class Selection:
             "stage": [c.step.stage for c in rows],
         }
 
-    def _automatic(
-        self, step: Step, folds: Sequence[FoldOutputs], scorer: Scorer
-    ) -> Iterator[Trial]:
-        """Yield the best average of generalists and the best router, calibrated."""
-        if not step.specialists:
-            plain = list(averages(folds))
-            # The rates of all the samples owe nothing to the chance of a split.
-            self.generalists = None if scorer.has_most_samples else plain[0][1]
-            yield self._best_calibrated(plain, scorer)
-        if step.may_route:
-            yield self._best_calibrated(routers(folds), scorer)
-
-    def _best_calibrated(self, trials: Iterable[Trial], scorer: Scorer) -> Trial:
-        """Return the best of like aggregators, calibrated.
-
-        Their means are corrected only after the choice. One that is good only under a
-        large correction would fail the final members, which need another.
-        """
-        y, weight = scorer.y, scorer.weight
-        aggregator, answer = max(
-            trials, key=lambda t: round(scorer.score(tempered(t[1], y, weight)), 9)
-        )
-        params = calibration(scorer.bounded(answer), y, weight, self.generalists)
-        return aggregator.set_params(**params), calibrated(answer, params, y)
-
     def _improves(self, candidate: Candidate) -> bool:
         if self.chosen is None:
             return True
@@ -177,12 +161,77 @@ def default_aggregator(
     return earlier if type(earlier) in (LocalLoss, kind) else kind()
 
 
-def _known(error: float) -> float:
-    return float(np.nan_to_num(error))
+def mean_params(aggregator: BaseAggregator, *training: Array) -> dict[str, Any]:
+    """Return the parameters that keep the mean of training (Z, outputs, y, weight)."""
+    _, _, y, weight = training
+    return fit_mean(training_answers(aggregator, *training), y, weight, aggregator)
+
+
+def _automatic(
+    step: Step, folds: Sequence[FoldOutputs], scorer: Scorer
+) -> list[Candidate]:
+    """Return the best average of generalists and the best router, calibrated."""
+    families = [averages] * (not step.specialists) + [routers] * step.may_route
+    best = [_best_tempered(family(folds), scorer) for family in families]
+    return [_calibrated(step, *trial, folds, scorer) for trial in best]
+
+
+def _best_tempered(trials: Iterable[Trial], scorer: Scorer) -> Trial:
+    """Return the best of like aggregators, each at its best temperature.
+
+    Their means are not yet corrected: one that is good only then is fragile.
+    """
+
+    def score(trial: Trial) -> float:
+        answer, y = trial[1], scorer.y
+        if y.ndim == 1:
+            params = fit_temperature(answer, y, scorer.weight, any_rates=False)
+            answer = calibrated(answer, y, **params)
+        return round(scorer.score(answer), 9)
+
+    return max(trials, key=score)
+
+
+def _calibrated(
+    step: Step,
+    aggregator: BaseAggregator,
+    answer: Array,
+    folds: Sequence[FoldOutputs],
+    scorer: Scorer,
+) -> Candidate:
+    """Calibrate an aggregator, unless the user's own aim is clearly better without."""
+    y, plain = scorer.y, _candidate(step, clone(aggregator), answer, scorer)
+    if scorer.quantile is not None:
+        return plain
+    params = (
+        fit_temperature(answer, y, scorer.weight, any_rates=True) if y.ndim == 1 else {}
+    )
+    aggregator.set_params(**params)
+    parts = np.split(answer, np.cumsum([len(fold.Z_val) for fold in folds])[:-1])
+    answers = [
+        calibrated(part, y, **params | mean_params(aggregator, *fold.training))
+        for part, fold in zip(parts, folds, strict=True)
+    ]
+    own = _candidate(step, aggregator, np.vstack(answers), scorer, keeps_mean=True)
+    harmed = (
+        scorer.is_users and round(plain.score - own.score - 2 * plain.noise(own), 9) > 0
+    )
+    return plain if harmed else own
 
 
 def _candidate(
-    step: Step, aggregator: BaseAggregator, answer: Array, scorer: Scorer
+    step: Step,
+    aggregator: BaseAggregator,
+    answer: Array,
+    scorer: Scorer,
+    *,
+    keeps_mean: bool = False,
 ) -> Candidate:
     scores = scorer.score(answer), scorer.jackknife(answer)
-    return Candidate(step, aggregator, *scores, scorer.validation_score(answer))
+    return Candidate(
+        step, aggregator, *scores, scorer.validation_score(answer), keeps_mean
+    )
+
+
+def _known(error: float) -> float:
+    return float(np.nan_to_num(error))

@@ -33,6 +33,7 @@ from sk_dive._ensemble.validation import (
     cv_split,
     fraction_split,
     given_split,
+    user_folds,
 )
 from sk_dive._ensemble.warm_start import EarlierFit, origins_of
 from sk_dive._members.fitting import epochs_alone
@@ -74,6 +75,8 @@ class StagedEnsemble(BaseEnsemble):
     warm_start: bool
     verbose: int
     assignment_: Array
+    #: The share of its samples that the last fit set aside.
+    _fraction: float | None
     _origins: list[Estimator | None]
     _settings: dict[str, Any]
 
@@ -135,7 +138,15 @@ class StagedEnsemble(BaseEnsemble):
             given = self._given_validation(data, X_val, y_val, sample_weight_val)
             warm = self._warm_members(earlier, "warm_start=True")
 
-            checkpoint = self._checkpoint([data, given, fit_params, warm])
+            cv = self.cv
+            if given is None and not (self.validation_fraction or earlier):
+                cv = (
+                    cv
+                    if isinstance(cv, str | Integral)
+                    else user_folds(cv, data, X, y, groups)
+                )
+
+            checkpoint = self._checkpoint(cv, [data, given, fit_params, warm])
             saved = checkpoint and checkpoint.load()
             self._seed = saved[0].seed if saved else self._seed
             if earlier is None:  # Warm members must validate where they did before.
@@ -143,8 +154,8 @@ class StagedEnsemble(BaseEnsemble):
 
             path = self._path(members, len(data), earlier)
             path = path.with_early_stopping() if self.early_stopping else path
-            rows = X, y, check_weights(sample_weight, len(data.position)), groups
-            split = self._split(data, given, rows, path, warm=earlier is not None)
+            weight = check_weights(sample_weight, len(data.position))
+            split = self._split(data, given, cv, weight, path, warm=earlier is not None)
             params = self._fit_params(members, split, path, fit_params, warm)
 
             patience = self.n_iter_no_change if self.early_stopping else None
@@ -235,8 +246,7 @@ class StagedEnsemble(BaseEnsemble):
             fit_members(params, split, state, [bar, *callbacks]) as run,
         ):
             self._set_run(run, state, split)
-            chosen = state.selection.chosen
-            aggregator = chosen.aggregator if chosen else params.aggregator
+            aggregator: Any = state.selection.chosen or params.aggregator
             aggregator = aggregator or default_aggregator(
                 earlier.aggregator if earlier else None,
                 specialists=self._specialists,
@@ -246,12 +256,9 @@ class StagedEnsemble(BaseEnsemble):
                 self._fit_aggregator(aggregator, run.data, run.members.outputs)
             else:
                 self._fit_aggregator(aggregator, pool)
-        if state.failure:
+        if failure := state.failure or split.failure:
             warnings.warn(
-                "Nothing was validated, since a member needs more samples than a fold "
-                f"has. {state.failure}",
-                UserWarning,
-                stacklevel=3,
+                f"Nothing was validated, since {failure}", UserWarning, stacklevel=3
             )
 
     def _set_run(self, run: Run, state: FitState, split: Split) -> None:
@@ -291,18 +298,29 @@ class StagedEnsemble(BaseEnsemble):
         self,
         data: TrainingSet,
         given: TrainingSet | None,
-        rows: tuple[Samples, Any, Array, Any],
+        cv: Any,
+        weight: Array,
         path: Path,
         *,
         warm: bool,
     ) -> Split:
-        """Pick the folds. ``rows`` is the user's X, y, weights and groups."""
+        """Pick the folds. ``cv`` and ``weight`` speak of the user's own rows."""
+        fraction, before = self.validation_fraction, getattr(self, "_fraction", None)
+        self._fraction = None
         if given is not None:
             return given_split(data, given)
-        fraction = self.validation_fraction
         if self.early_stopping and (warm or is_auto(self.cv)):
             fraction = fraction or _EARLY_STOPPING_FRACTION
         if fraction:
+            self._fraction = fraction
+            if warm and fraction != before:
+                warnings.warn(
+                    f"The earlier fit did not set this share of {fraction} aside. If X "
+                    "is the same, the members have trained on the validation samples, "
+                    "and the scores are too high; pass new samples as X_val.",
+                    UserWarning,
+                    stacklevel=3,
+                )
             return fraction_split(
                 data, fraction, derive_seed(self._split_seed, VALIDATION)
             )
@@ -310,7 +328,7 @@ class StagedEnsemble(BaseEnsemble):
         # Warm members have seen the samples of every fold.
         if warm or (is_auto(self.cv) and not has_choice):
             return Split(data)
-        return cv_split(data, self.cv, *rows, derive_seed(self._seed, FOLDS))
+        return cv_split(data, cv, weight, derive_seed(self._seed, FOLDS))
 
     def _given_validation(
         self, data: TrainingSet, X_val: Samples, y_val: Any, sample_weight_val: Any
@@ -366,10 +384,11 @@ class StagedEnsemble(BaseEnsemble):
         """Return each member's columns of X, or None if all see all."""
         return None
 
-    def _checkpoint(self, inputs: list[Any]) -> Checkpoint | None:
+    def _checkpoint(self, cv: Any, inputs: list[Any]) -> Checkpoint | None:
         if self.checkpoint_dir is None:
             return None
-        params = clone(self).get_params(deep=False)
+        # The folds themselves name the fit, since a splitter may draw others next time.
+        params = clone(self.get_params(deep=False) | {"cv": cv}, safe=False)
         if self.random_state is not None:
             params["random_state"] = self._seed
         return Checkpoint(params, [type(self).__name__, inputs])

@@ -1,7 +1,7 @@
 """Which samples validate a fit: ``X_val``, ``validation_fraction`` or ``cv``."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -45,19 +45,29 @@ class Split:
     """The samples that the final members train on, and the folds that validate.
 
     If the user ``set_aside`` some samples, the one fold trains on all of ``data``.
-    Folds that the user did not ask for are ``optional``.
+    Folds that the user did not ask for are ``optional``. ``failure`` tells why there
+    are none, if the user would expect some.
     """
 
     data: TrainingSet
     folds: tuple[Fold, ...] = ()
     set_aside: bool = False
     optional: bool = False
+    failure: str | None = None
 
 
-def check_cv(cv: Any, *, also: Iterable[str] = ()) -> None:
+def check_cv(cv: Any, *, also: Collection[str] = ()) -> None:
     """Require a number of folds, a splitter, or pairs of positions."""
-    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
-        check_number("cv", cv, 2, integer=True, also=list(also))
+    if isinstance(cv, Integral):
+        return check_number("cv", cv, 2, integer=True)
+    folds = not isinstance(cv, str | type) and (hasattr(cv, "split") or np.iterable(cv))
+    if not (folds or (isinstance(cv, str) and cv in also)):
+        names = "".join(f"{name!r}, " for name in also)
+        raise ValueError(
+            f"cv={cv!r} is not valid; pass {names}a number of folds, a splitter such "
+            "as KFold(3), or a list of (train, test) positions."
+        )
+    return None
 
 
 def given_split(data: TrainingSet, validation: TrainingSet) -> Split:
@@ -82,32 +92,23 @@ def fraction_split(data: TrainingSet, fraction: float, seed: int) -> Split:
     return given_split(fold.training, fold.validation)
 
 
-def cv_split(
-    data: TrainingSet,
-    cv: Any,
-    X: Samples,
-    y: Any,
-    weight: Array,
-    groups: Any,
-    seed: int,
-) -> Split:
-    """Make the folds of ``cv``. X, y, the weights and the groups are the user's own."""
+def cv_split(data: TrainingSet, cv: Any, weight: Array, seed: int) -> Split:
+    """Make the folds of "auto", of a number, or of what :func:`user_folds` returned.
+
+    ``weight`` holds the weights of the user's own rows.
+    """
     if is_auto(cv):
-        rows = automatic_folds(data, seed) if len(data) >= FEWEST_SAMPLES else []
-        return Split(data, tuple(Fold.of(data, pair) for pair in rows), optional=True)
+        return _automatic_split(data, seed)
     if isinstance(cv, Integral):
         dealt = validation_folds(data, int(cv), seed)
         folds = [Fold.of(data, _against_rest(data, rows)) for rows in dealt]
     else:
-        pairs = [
-            [_side(data, rows, weight) for rows in pair]
-            for pair in user_folds(cv, data, X, y, groups)
-        ]
+        pairs = [[_side(data, rows, weight) for rows in pair] for pair in cv]
         folds = [Fold(*pair) for pair in pairs if all(map(len, pair))]
     if not folds:
         raise ValueError(
             f"cv={cv!r:.200} gives no fold with samples on both sides, from "
-            f"{_describe(data)}; pass cv='auto'."
+            f"{_describe(data)}; pass cv='auto'. A generator serves only one fit."
         )
     return Split(data, tuple(folds))
 
@@ -148,7 +149,7 @@ def user_folds(
 ) -> list[Rows]:
     """Return the checked folds of a splitter or a list, as positions in X."""
     if hasattr(cv, "split"):
-        cv = cv.split(X, y) if groups is None else cv.split(X, y, groups)
+        cv = list(cv.split(X, y) if groups is None else cv.split(X, y, groups))
     everything = np.arange(len(data.position))
     try:
         folds = [(everything[train], everything[test]) for train, test in cv]
@@ -157,6 +158,10 @@ def user_folds(
             f"cv did not give (train, test) positions among the {len(everything)} "
             f"samples of X: {error}"
         ) from error
+    if any(len(np.intersect1d(*fold)) for fold in folds):
+        raise ValueError(
+            "cv puts a row of X on both sides of a fold; remove it from one."
+        )
     if data.group is not None:
         group = np.r_[data.group, -1][data.position]
         for train, test in folds:
@@ -166,6 +171,16 @@ def user_folds(
                     "'auto', a number of folds, or a splitter such as GroupKFold."
                 )
     return folds
+
+
+def _automatic_split(data: TrainingSet, seed: int) -> Split:
+    weight = data.without_class_weight(data.weight)
+    if (len(data) if (weight % 1).any() else weight.sum()) < FEWEST_SAMPLES:
+        return Split(data)
+    folds = tuple(Fold.of(data, rows) for rows in automatic_folds(data, seed))
+    if folds or data.group is None:
+        return Split(data, folds, optional=True)
+    return Split(data, failure="every group holds all the samples of some class.")
 
 
 def _side(data: TrainingSet, rows: Array, weight: Array) -> TrainingSet:

@@ -14,6 +14,7 @@ from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.task import Classification, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._members.aims import aim_of
 from sk_dive._members.kinds import (
     counts_rows,
     is_net,
@@ -67,7 +68,7 @@ def refit(data: TrainingSet, recipe: Recipe, subset: Subset) -> tuple[Estimator,
     A model that fails on the subset, or on samples unlike it, gets more samples until
     it works. Only a failure on the whole training set is the member's own.
     """
-    data = data.with_columns(recipe.columns)
+    data, subset = _as_seen_by(recipe, data, subset)
     with blame(recipe.index, recipe.template):
         for rows in widening(data, subset.rows, recipe.seed):
             weight = data.weight.copy()
@@ -85,7 +86,7 @@ def continue_fit(
     data: TrainingSet, recipe: Recipe, member: Estimator, subset: Subset, steps: int
 ) -> Estimator:
     """Take ``steps`` mini-batch steps with ``partial_fit``."""
-    data = data.with_columns(recipe.columns)
+    data, subset = _as_seen_by(recipe, data, subset)
     batches = subset.batches(steps, _batch_size(member, len(data)))
     with blame(recipe.index, member):
         for part in chunks(steps, batches.shape[1] * 256):
@@ -135,6 +136,20 @@ def stand_in(data: TrainingSet, weight: Array) -> Estimator:
     """Fit the constant predictor that takes a member's place."""
     dummy = DummyClassifier() if data.y.ndim == 1 else DummyRegressor()
     return dummy.fit(np.zeros((len(data), 1)), data.task.decode(data.y), weight)
+
+
+def _as_seen_by(
+    recipe: Recipe, data: TrainingSet, subset: Subset
+) -> tuple[TrainingSet, Subset]:
+    """Keep the member's columns, and drop the class weights if it has its own."""
+    data = data.with_columns(recipe.columns)
+    if data.class_weight is None or aim_of([recipe.template]).class_weight is None:
+        return data, subset
+    weight = data.weight.copy()
+    weight[subset.rows] = subset.weight
+    subset = replace(subset, weight=data.without_class_weight(weight)[subset.rows])
+    weight = data.without_class_weight(data.weight)
+    return replace(data, weight=weight, class_weight=None), subset
 
 
 def _as_before(X: Samples, member: Estimator) -> Samples:

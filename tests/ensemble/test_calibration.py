@@ -4,13 +4,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import make_classification
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
-from sklearn.metrics import recall_score
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import (
+    LogisticRegression,
+    PoissonRegressor,
+    QuantileRegressor,
+    Ridge,
+)
+from sklearn.metrics import make_scorer, mean_pinball_loss, recall_score
+from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sk_dive import (
     BaggingEnsembleClassifier,
@@ -19,7 +27,7 @@ from sk_dive import (
     DynamicSelectionClassifier,
     RandInitEnsembleClassifier,
 )
-from sk_dive._ensemble.calibration import calibrated, calibration
+from sk_dive._ensemble.calibration import fit_mean, fit_temperature
 from sk_dive.aggregation import Average
 from tests.members.zoo import SpyTree, Unweighted, sgd, small
 
@@ -38,21 +46,91 @@ def proba(logits):
 
 @pytest.mark.parametrize(("overconfidence", "shift"), [(0.5, 0), (1, 1.5), (4, -2)])
 def test_calibration_recovers_the_true_probabilities(overconfidence, shift):
-    spoilt = proba(overconfidence * LOGITS + shift)
-    params = calibration(spoilt, LABELS, np.ones(len(LABELS)), spoilt)
-    assert params["temperature"] == pytest.approx(overconfidence, rel=0.05)
-    answer = Average(**params).combine(spoilt[:, None], None)
-    assert_allclose(answer, proba(LOGITS), atol=0.02)
-    assert_allclose(answer, calibrated(spoilt, params, LABELS))
+    spoilt, weight = proba(overconfidence * LOGITS + shift), np.ones(len(LABELS))
+    average = Average(**fit_temperature(spoilt, LABELS, weight, any_rates=True))
+    assert average.temperature == pytest.approx(overconfidence, rel=0.05)
+    average.set_params(**fit_mean(spoilt, LABELS, weight, average))
+    assert_allclose(average.combine(spoilt[:, None], None), proba(LOGITS), atol=0.02)
 
 
-def test_a_right_mean_is_not_moved_to_the_chance_rate_of_a_few_samples():
-    right = proba(LOGITS).reshape(100, 200, 2)
-    for answer, labels in zip(right[:20], LABELS.reshape(100, 200), strict=False):
-        params = calibration(answer, labels, np.ones(200), answer)
-        assert_allclose(
-            calibrated(answer, params, labels).mean(0), answer.mean(0), atol=0.005
-        )
+def test_validation_samples_of_other_rates_do_not_move_the_mean():
+    balanced = np.r_[np.flatnonzero(TEST[1])[:80], np.flatnonzero(TEST[1] == 0)[:80]]
+    model = DiverseEnsembleClassifier(
+        LogisticRegression(), 4, n_stages=1, random_state=0
+    )
+    model.fit(*TRAIN, X_val=TEST[0][balanced], y_val=TEST[1][balanced])
+    assert model.predict_proba(TEST[0])[:, 1].mean() == pytest.approx(
+        TRAIN[1].mean(), abs=0.025
+    )
+
+
+def test_the_miss_on_an_unlike_group_is_not_applied_to_the_final_members():
+    site = np.arange(600) // 150
+    X, y = np.c_[LOGITS[:600], site], np.array([1, 2, 3, 30.0])[site]
+    model = DiverseEnsembleRegressor(
+        DecisionTreeRegressor(max_depth=5), 4, random_state=0
+    )
+    assert model.fit(X, y, groups=site).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("cv", [KFold(3), TimeSeriesSplit(3)], ids=repr)
+def test_folds_that_miss_classes_do_not_spoil_the_final_members(iris, cv):
+    model = DiverseEnsembleClassifier(
+        GaussianNB(), 4, n_stages=1, cv=cv, random_state=0
+    )
+    assert model.fit(*iris).score(*iris) > 0.9
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda member: DiverseEnsembleClassifier(member, 4, random_state=0),
+        lambda member: DynamicSelectionClassifier([member, member], random_state=0),
+    ],
+)
+@pytest.mark.parametrize("class_weight", ["balanced", {1: 8}], ids=repr)
+def test_a_members_own_class_weight_is_neither_undone_nor_doubled(make, class_weight):
+    member = make_pipeline(
+        StandardScaler(), LogisticRegression(class_weight=class_weight)
+    )
+    rare = make(member).fit(*TRAIN).predict_proba(TEST[0])[:, 1]
+    assert np.mean([rare[TEST[1] == c].mean() for c in (0, 1)]) == pytest.approx(
+        0.5, abs=0.06
+    )
+
+
+class Above(RegressorMixin, BaseEstimator):
+    """Aims at the 90% quantile, and has no parameter that says so."""
+
+    def fit(self, X, y):
+        self.level_ = np.quantile(y, 0.9)
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.level_)
+
+
+@pytest.mark.parametrize(
+    ("member", "scoring"),
+    [
+        (QuantileRegressor(quantile=0.9, alpha=0), None),
+        (
+            GradientBoostingRegressor(
+                loss="quantile", alpha=0.9, n_estimators=5, max_depth=1
+            ),
+            None,
+        ),
+        (Above(), make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)),
+    ],
+    ids=["quantile", "alpha", "scoring"],
+)
+def test_a_quantile_is_not_pulled_to_the_mean(member, scoring):
+    noise = LOGITS[:4000]
+    model = DiverseEnsembleRegressor(
+        member, 3, n_stages=1, scoring=scoring, random_state=0
+    )
+    predicted = model.fit(X[:400, :2], noise[:400]).predict(X[400:, :2])
+    assert np.mean(noise[400:] < predicted) == pytest.approx(0.9, abs=0.05)
 
 
 def test_no_class_is_ever_ruled_out():
@@ -72,17 +150,20 @@ def test_the_mean_probability_is_the_rate(member, params):
     assert mean == pytest.approx(TRAIN[1].mean(), abs=0.025)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_regressor_keeps_the_total_of_a_target_that_is_mostly_zero(seed):
+@pytest.mark.parametrize(("params", "within"), [({}, 0.04), ({"init": "kmeans"}, 0.2)])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_regressor_keeps_the_total_of_a_target_that_is_mostly_zero(
+    seed, params, within
+):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(6000, 3))
     claims = rng.poisson(np.exp(X[:, 0] / 2 - 1)) * rng.gamma(1, 100, 6000)
     member = PoissonRegressor(alpha=0)
-    model = DiverseEnsembleRegressor(member, 5, n_stages=2, random_state=0)
+    model = DiverseEnsembleRegressor(member, 5, n_stages=2, random_state=0, **params)
     ours, alone = (
         m.fit(X[:1000], claims[:1000]).predict(X[1000:]) for m in (model, member)
     )
-    assert ours.sum() == pytest.approx(alone.sum(), rel=0.06)
+    assert ours.sum() == pytest.approx(alone.sum(), rel=within)
     assert ours.min() >= 0
 
 

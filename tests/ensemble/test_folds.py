@@ -201,6 +201,9 @@ def test_x_val_overrides_the_fraction_which_overrides_cv(folds, given, n_scored)
     [
         ({"cv": 1}, None, "cv=1 is not valid"),
         ({"cv": "loo"}, None, "cv='loo' is not valid"),
+        ({"cv": KFold}, None, "a splitter such as"),
+        ({"cv": [([0, 1], [1])]}, None, "a row of X on both sides"),
+        ({"cv": GroupKFold(2)}, None, "'groups' parameter"),
         ({"cv": []}, None, "gives no fold"),
         ({"cv": [([0, 1], [900])]}, None, "positions among the 200 samples"),
         ({"cv": KFold(2)}, np.arange(200) % 5, "one group on both sides"),
@@ -255,3 +258,28 @@ def test_a_member_that_needs_every_sample_is_fitted_without_validation():
     assert model.score(X, labels) > 0.75
     with pytest.raises(ValueError, match="3-fold"):
         model.set_params(cv=2).fit(X, labels)
+
+
+def test_many_rows_of_few_patterns_are_validated():
+    X = np.random.default_rng(0).integers(0, 2, (3000, 5)) * 1.0
+    y = X[:, 0] != X[:, 1]
+    model = DiverseEnsembleClassifier(LogisticRegression(), random_state=0)
+    assert model.fit(X, y).score(X, y) == 1
+
+
+def test_groups_that_allow_no_fold_are_reported():
+    with pytest.warns(UserWarning, match="Nothing was validated, since every group"):
+        small().fit(X, y, groups=y)
+
+
+def test_a_checkpoint_is_not_resumed_on_other_folds(tmp_path):
+    for _ in range(2):
+        small(cv=KFold(2, shuffle=True), checkpoint_dir=tmp_path).fit(X, y)
+        small(cv=KFold(2).split(X), checkpoint_dir=tmp_path).fit(X, y)
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_share_that_warm_members_have_trained_on_is_reported():
+    model = small(warm_start=True).fit(X, y)
+    with pytest.warns(UserWarning, match="have trained on the validation samples"):
+        model.set_params(validation_fraction=0.2).fit(X, y)

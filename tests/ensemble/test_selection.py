@@ -261,3 +261,16 @@ def test_warm_members_keep_the_validation_samples_that_they_never_saw():
 def test_a_tree_that_memorises_is_not_overrated():
     X, y = make_classification(500, flip_y=0.6, random_state=0)
     assert ensemble(DecisionTreeClassifier()).fit(X, y).validation_score_ < 0.75
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr"])
+def test_a_scorer_works_though_a_class_is_too_small_to_validate(scoring):
+    labels = np.where(np.arange(400) == 0, 2, y)
+    assert np.isfinite(small(scoring=scoring).fit(X, labels).validation_score_)
+
+
+def test_a_score_that_is_undefined_or_of_other_samples_is_refused():
+    with pytest.raises(ValueError, match=r"which hold the classes \[0\]"):
+        small(scoring="roc_auc").fit(X, y, X_val=X[y == 0], y_val=y[y == 0])
+    with pytest.raises(ValueError, match="only for the X that the scorer gets"):
+        small(scoring=lambda m, X, y: m.score(X[::-1], y[::-1])).fit(X, y)

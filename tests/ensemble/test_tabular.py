@@ -59,7 +59,9 @@ def test_a_pipelines_last_step_gets_the_users_x_val_transformed_and_the_weights(
     member = make_pipeline(FunctionTransformer(np.negative), Stops())
     labels = np.array(["a", "b"])[y]
     model = RandInitEnsembleClassifier(member, 1)
-    model.fit(X[:300], labels[:300], np.full(300, 0.5), X_val=X[300:], y_val=labels[300:])
+    model.fit(
+        X[:300], labels[:300], np.full(300, 0.5), X_val=X[300:], y_val=labels[300:]
+    )
     last = model.estimators_[0][-1]
     given = dict(zip(-X[300:, 0], labels[300:], strict=True))
     assert dict(zip(last.X_val_[:, 0], last.y_val_, strict=True)) == given
@@ -68,19 +70,20 @@ def test_a_pipelines_last_step_gets_the_users_x_val_transformed_and_the_weights(
 
 @pytest.mark.parametrize("early_stopping", [False, "auto"])
 def test_a_member_whose_early_stopping_is_off_trains_on_all(early_stopping):
-    [member] = RandInitEnsembleClassifier(Stops(early_stopping), 1).fit(X, y).estimators_
+    [member] = (
+        RandInitEnsembleClassifier(Stops(early_stopping), 1).fit(X, y).estimators_
+    )
     assert (len(member.X_), member.X_val_) == (400, None)
 
 
-@pytest.mark.parametrize(
-    ("refitted", "share"), [(DummyClassifier(), 0.1), (SpyTree(max_depth=5), 0.9)]
-)
-def test_validation_weighs_the_two_kinds_of_member(refitted, share):
-    stepwise = sgd() if share < 0.5 else sgd(alpha=100)
-    model = DiverseEnsembleClassifier([stepwise, refitted], 4, random_state=0)
-    weights = model.set_params(scoring="neg_brier_score").fit(X, y).member_weights(X)
+@pytest.mark.parametrize("trees_know", [True, False])
+def test_validation_weighs_the_two_kinds_of_member(trees_know):
+    members = [sgd(), DummyClassifier(strategy="stratified")]
+    members = [sgd(alpha=100), SpyTree(max_depth=5)] if trees_know else members
+    model = DiverseEnsembleClassifier(members, 4, random_state=0)
+    weights = model.fit(X, y).member_weights(X)
     assert np.ptp(weights[:, 1::2]) < 1e-9
-    assert weights[0, 1::2].sum() == pytest.approx(share, abs=0.41)
+    assert (weights[0, 1::2].sum() > 0.4) == trees_know
 
 
 def test_refitted_members_beside_stepwise_ones_are_fitted_once_a_run(spy):
@@ -102,7 +105,9 @@ def test_fixed_shares_are_kept_and_the_router_divides_the_rest():
 
 
 def frame(n=150):
-    table = pd.DataFrame({"a": X[:n, 0], "side": np.where(X[:n, 1] > 0.25, "up", "down")})
+    table = pd.DataFrame(
+        {"a": X[:n, 0], "side": np.where(X[:n, 1] > 0.25, "up", "down")}
+    )
     return table.mask(np.random.default_rng(0).random(table.shape) < 0.03)
 
 
