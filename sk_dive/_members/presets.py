@@ -30,12 +30,12 @@ def tabular(n_members: int, *, labels: bool) -> list[Estimator]:
 def _boosting(leaves: int, *, labels: bool) -> Estimator:
     kind = HistGradientBoostingClassifier if labels else HistGradientBoostingRegressor
     trees = kind(
-        learning_rate=0.05,
-        max_iter=2000,
+        learning_rate=0.07,
+        max_iter=1000,
         max_leaf_nodes=leaves,
         max_features=0.35,
         early_stopping=True,
-        n_iter_no_change=40,
+        n_iter_no_change=30,
     )
     encoder = TableEncoder(target_type="multiclass" if labels else "continuous")
     return make_pipeline(encoder, trees)

@@ -24,6 +24,10 @@ DEFAULTS = [
         for kind in [*CLASSIFIERS[1:], DiverseEnsembleRegressor]
     ),
 ]
+TABULAR = [
+    pytest.param(kind("tabular", 4), marks=pytest.mark.slow)
+    for kind in (DiverseEnsembleClassifier, DiverseEnsembleRegressor)
+]
 FEW = {"n_estimators": 3, "n_stages": 2}
 OTHERS = [
     *(kind(LogisticRegression(), **FEW) for kind in CLASSIFIERS),
@@ -37,7 +41,7 @@ OTHERS = [
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "estimator", DEFAULTS + OTHERS, ids=lambda e: " ".join(repr(e).split())
+    "estimator", DEFAULTS + TABULAR + OTHERS, ids=lambda e: " ".join(repr(e).split())
 )
 def test_check_estimator_passes(estimator):
     results = check_estimator(estimator, on_fail=None)
