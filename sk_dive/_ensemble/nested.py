@@ -18,7 +18,13 @@ from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
 from sk_dive._members.fitting import PerSample
-from sk_dive._members.kinds import has_tags, is_frozen, is_incremental, is_net
+from sk_dive._members.kinds import (
+    has_tags,
+    is_frozen,
+    is_incremental,
+    is_net,
+    takes_gaps,
+)
 from sk_dive._members.spec import listed_estimators, named_estimators
 
 _OBJECT_EXAMPLES = {
@@ -188,6 +194,6 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
                 is_net(member) or t.sparse
                 for member, t in zip(members, inputs, strict=True)
             )
-            tags.input_tags.allow_nan = all(t.allow_nan for t in inputs)
+            tags.input_tags.allow_nan = all(map(takes_gaps, members))
             tags.input_tags.positive_only = any(t.positive_only for t in inputs)
         return tags

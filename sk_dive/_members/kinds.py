@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sk_dive._data.checks import Needs
 from sk_dive._data.types import Estimator
+from sk_dive.preprocessing import TableEncoder
 
 
 def has_tags(member: Estimator) -> bool:
@@ -61,6 +62,13 @@ def is_incremental(member: Estimator) -> bool:
 def last_step(member: Estimator) -> Estimator:
     """Return the model at the end of a pipeline, and any other member as it is."""
     return last_step(member[-1]) if isinstance(member, Pipeline) else member
+
+
+def takes_gaps(member: Estimator) -> bool:
+    """Tell whether X may hold NaN. A pipeline's own tags never say so."""
+    if isinstance(member, Pipeline) and isinstance(member[0], TableEncoder):
+        return True
+    return get_tags(member).input_tags.allow_nan
 
 
 def takes_validation(member: Estimator) -> bool:
