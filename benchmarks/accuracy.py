@@ -39,6 +39,7 @@ MEMBERS = {
     "bayes": GaussianNB(),
     "tree": DecisionTreeClassifier(),
     "net": None,
+    "tabular": "tabular",
 }
 NO_DIVERSITY = {"intra_diversity": 0.0, "inter_diversity": 0.0}
 NO_LIMIT = {"capacity": 10}
@@ -100,7 +101,7 @@ def run_controls(member, X, y, train, test, seed, methods):
         verbose=False,
     )
     yield from pd.DataFrame(table).to_dict("records")
-    if member == "net":
+    if member == "net" and not methods:
         others = {
             "wide_net": wide_net(X.shape[1], len(set(y)), seed),
             "forest": RandomForestClassifier(random_state=seed),

@@ -1,7 +1,7 @@
 """Error and time on raw tables of mixed types, against CatBoost and LightGBM.
 
     python benchmarks/tables.py DIR/mixed
-    python benchmarks/tables.py DIR/mixed --tables flight_delay --rows 50000
+    python benchmarks/tables.py DIR/mixed --tables flight_delay --growth
 
 Each table's last column is the target, and the tables of a folder named "regression"
 have numbers there. At most ``--rows`` rows are split 75/25 by each seed, and every
@@ -13,8 +13,13 @@ can be stopped, shared among processes, and printed again.
 
 import argparse
 import json
+import multiprocessing
+import resource
+import sys
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +117,27 @@ def report(names, figures):
             )
 
 
+def measure_alone(path, method, seed, rows):
+    """Return the error, the seconds and the peak gigabytes, in a fresh process."""
+    measure(path, method, seed, 300)  # Imports and compiles.
+    error, _, seconds = measure(path, method, seed, rows)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return (
+        error,
+        seconds,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9,
+    )
+
+
+def report_growth(path, methods, seed):
+    rows, context = [], multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        for method, n in product(methods, [5000, 50_000]):
+            figures = pool.submit(measure_alone, path, method, seed, n).result()
+            rows.append([method, n, *(f"{figure:.4g}" for figure in figures)])
+    print(rst_table(["method", "rows", "error", "seconds", "peak GB"], rows))
+
+
 def with_total(values):
     return [*values, values.sum()]
 
@@ -125,11 +151,14 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
     parser.add_argument("--rows", type=int, default=12_000)
     parser.add_argument("--out", type=Path, default=Path("build/tables"))
+    parser.add_argument("--growth", action="store_true", help="5,000 and 50,000 rows")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     args.out.mkdir(parents=True, exist_ok=True)
     paths = sorted(args.folder.rglob("*.csv*"))
     paths = [path for path in paths if not args.tables or name_of(path) in args.tables]
+    if args.growth:
+        return report_growth(paths[0], args.methods, args.seeds[0])
     figures = {
         method: np.mean(
             [
@@ -140,7 +169,7 @@ def main():
         )
         for method in sorted(args.methods, key=METHODS.index)
     }
-    report([name_of(path) for path in paths], figures)
+    return report([name_of(path) for path in paths], figures)
 
 
 if __name__ == "__main__":

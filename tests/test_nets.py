@@ -87,13 +87,13 @@ def test_a_scheduler_callback_replaces_the_built_in_schedule():
 
 def test_a_rare_column_is_not_scaled_up_above_the_common_ones():
     rare = np.arange(150)[:, None] == 0
-    module = fit(sparse.csr_array(rare), y, max_epochs=0).module_
+    module = fit(rare[:, None], y, max_epochs=0).module_
     assert 1.9 < module.standardise(torch.ones(1, 1)) < 2.1  # Its z-score is 12.
 
 
 def test_images_are_flattened():
     images = X.reshape(-1, 1, 2, 2)
-    flat = sparse.csr_array(X)
+    flat = X[:, None]
     expected = fit(flat, y).predict_proba(flat)
     assert_array_equal(fit(images, y).predict_proba(images), expected)
 

@@ -138,13 +138,9 @@ class StagedEnsemble(BaseEnsemble):
             given = self._given_validation(data, X_val, y_val, sample_weight_val)
             warm = self._warm_members(earlier, "warm_start=True")
 
-            cv = self.cv
-            if given is None and not (self.validation_fraction or earlier):
-                cv = (
-                    cv
-                    if isinstance(cv, str | Integral)
-                    else user_folds(cv, data, X, y, groups)
-                )
+            cv, overridden = self.cv, given or self.validation_fraction or earlier
+            if not (overridden or isinstance(cv, str | Integral)):
+                cv = user_folds(cv, data, X, y, groups)
 
             checkpoint = self._checkpoint(cv, [data, given, fit_params, warm])
             saved = checkpoint and checkpoint.load()

@@ -210,7 +210,7 @@ def _check_readable(X: Samples) -> None:
     """Refuse a table that a default student cannot read, before the teacher trains."""
     from sk_dive.nets._tables import is_table
 
-    if is_table(X):
+    if is_table(X) and not sparse.issparse(X):
         TableEncoder().fit(X)
 
 

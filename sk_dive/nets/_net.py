@@ -81,7 +81,9 @@ class _DefaultNet(NeuralNet):
             self.moments_: tuple[Array, ...] = moments(X, weight), y_moments
             return X
         encoder = TableEncoder(target_type="continuous" if y.ndim > 1 else "multiclass")
-        Z = encoder.set_output(transform="default").fit_transform(X, y, weight, groups)
+        Z = encoder.set_output(transform="default").fit_transform(
+            _dense(X), y, weight, groups
+        )
         x_moments, continuous = moments(Z, weight), encoder._continuous()
         ramps = np.empty((4, 0))
         if len(continuous) <= MAX_INPUTS:
@@ -205,11 +207,11 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     """A small multi-layer perceptron: the classifier for ``estimator=None``.
 
     It takes its sizes from the data, and reads a table with categories, texts, times
-    and gaps through :class:`~sk_dive.preprocessing.TableEncoder`. Sparse matrices,
-    images and tables of more than 4,096 columns must hold finite numbers. They are
-    flattened, folded to at most 4,096 columns and standardised. Training is in float32
-    and prediction in float64, so that a sample's answer does not depend on the others
-    in the call.
+    and gaps through :class:`~sk_dive.preprocessing.TableEncoder`. Images, sparse
+    matrices of over 256 columns and tables of over 4,096 must hold finite numbers. They
+    are flattened, folded to at most 4,096 columns and standardised. Training is in
+    float32 and prediction in float64, so that a sample's answer does not depend on the
+    others in the call.
 
     Parameters
     ----------

@@ -12,6 +12,8 @@ from sk_dive.preprocessing._parts import quantiles
 
 #: The most ramps for a column and for a table, and the fewest samples for a ramp.
 _MAX_BINS, _MAX_RAMPS, _MIN_BIN_SIZE = 16, 256, 400
+#: A wider sparse matrix holds counts of words or the like, and is never made dense.
+_MAX_SPARSE_WIDTH = 256
 
 
 class Encoded(np.ndarray):
@@ -19,9 +21,11 @@ class Encoded(np.ndarray):
 
 
 def is_table(X: Samples) -> bool:
-    """Tell a dense table, or a list of texts, from what is read as bare numbers."""
-    if sparse.issparse(X) or is_slice_container(X):
+    """Tell a table, or a list of texts, from what is read as bare numbers."""
+    if is_slice_container(X):
         return False
+    if sparse.issparse(X):
+        return X.shape[1] <= _MAX_SPARSE_WIDTH
     shape = X.shape if hasattr(X, "shape") else np.array(X[:1], dtype=object).shape
     if len(shape) == 1:
         return not holds_numbers(np.fromiter(X, dtype=object))

@@ -262,7 +262,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         check_choice(
             "target_type", self.target_type, ("auto", "continuous", "multiclass")
         )
-        self.__dict__.pop("_parts", None)  # A fit that fails leaves nothing fitted.
+        if hasattr(self, "_parts"):
+            del self._parts  # A fit that fails leaves nothing fitted.
         all_weight = check_weights(sample_weight, X.shape[0])
         if y is not None:
             check_consistent_length(all_weight, y)

@@ -20,7 +20,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from sk_dive import classic
-from sk_dive._members.kinds import is_default_net
 from tests.classic.cases import answer, blobs, quick_estimators, small_net
 
 X, y = blobs(90)
@@ -61,7 +60,7 @@ def test_works_with_no_arguments(name):
 
 @every
 def test_frames_sparse_rows_and_text_labels_give_the_answers_of_plain_arrays(model):
-    dense = answer(fit(model), X)
+    expected = answer(fit(model), X)
     labels = np.array(["ant", "bee", "cat"])[y] if is_classifier(model) else y
     names = list("abcdef")
     for form in (
@@ -70,9 +69,7 @@ def test_frames_sparse_rows_and_text_labels_give_the_answers_of_plain_arrays(mod
         pl.DataFrame(X, schema=names),
         sparse.csr_array(X),
     ):
-        fitted, expected = fit(model, form, labels), dense
-        if sparse.issparse(form) and is_default_net(getattr(model, "estimator", None)):
-            expected = answer(fit(model, form), X)  # Only a table has an encoder.
+        fitted = fit(model, form, labels)
         assert_allclose(answer(fitted, form), expected, atol=1e-5)
         if is_classifier(model):
             assert set(fitted.predict(form)) <= set(labels)
@@ -83,7 +80,7 @@ def test_a_failed_fit_leaves_the_fitted_model_as_it_was(model):
     fitted = fit(model)
     before = answer(fitted, X)
     with pytest.raises(ValueError, match="inf"):
-        fitted.fit(sparse.csr_array(np.full((90, 2), np.inf)), y + 5)
+        fitted.fit(sparse.csr_array(np.full((90, 300), np.inf)), y + 5)
     assert fitted.n_features_in_ == 6
     assert_array_equal(answer(fitted, X), before)
 

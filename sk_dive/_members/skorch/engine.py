@@ -9,6 +9,7 @@ from torch import nn
 
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
+from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.inputs import input_kind, to_inputs, training_inputs
 from sk_dive._members.skorch.optimizer import ELEMENTWISE
 from sk_dive._members.skorch.program import NotStackableError
@@ -23,7 +24,6 @@ from sk_dive._members.skorch.stacked import StackedTrainer
 from sk_dive._members.skorch.state import seeded
 from sk_dive._members.skorch.traits import (
     fingerprint,
-    is_default,
     own_callbacks,
     own_loading,
     own_method,
@@ -70,7 +70,7 @@ def net_trainers(
     """Give trainers that between them train each of the nets, in place."""
     readers = defaultdict(list)
     for net, index in zip(nets, indices, strict=True):
-        readers[input_kind(net) if is_default(net) else None].append((net, index))
+        readers[input_kind(net) if is_default_net(net) else None].append((net, index))
     trainers = []
     for pairs in readers.values():
         alike, own = zip(*pairs, strict=True)
@@ -167,7 +167,7 @@ def _obstacle(net: Estimator, data: TrainingSet) -> str | None:
 def _stacking_pays(nets: list[Estimator]) -> bool:
     weights = list(nets[0].module_.parameters())
     size = sum(tensor.numel() for tensor in weights)
-    if is_default(nets[0]):
+    if is_default_net(nets[0]):
         return True
     if len(nets) == 1 or size * len(nets) > MAX_STACK_WEIGHTS:
         return False

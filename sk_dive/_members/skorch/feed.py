@@ -10,8 +10,8 @@ from torch import Tensor
 
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
+from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.inputs import blocks, row_size, to_inputs, to_targets
-from sk_dive._members.skorch.traits import is_default
 from sk_dive.nets._features import MAX_INPUTS
 
 #: The most that a converted copy of X may take in main memory.
@@ -29,7 +29,7 @@ class Feed:
         self.device = next(net.module_.parameters()).device
         self.y = to_targets(net, data.y).to(self.device)
         self.width = row_size(data.X)
-        if is_default(net):
+        if is_default_net(net):
             width = net.module_.layers[0].in_features
             self.width = min(max(self.width, width), 16 * MAX_INPUTS)
             if self.y.is_floating_point():
@@ -69,4 +69,6 @@ class Feed:
 
     def _convert(self, rows: Array) -> Any:
         X = to_inputs(self.net, self.X, rows).to(self.device)
-        return self.net.module_.standardise(X).float() if is_default(self.net) else X
+        return (
+            self.net.module_.standardise(X).float() if is_default_net(self.net) else X
+        )

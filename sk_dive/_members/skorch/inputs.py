@@ -15,7 +15,7 @@ from torch.utils.data import default_collate
 from sk_dive._data.rows import chunks, n_rows, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.skorch.traits import is_default
+from sk_dive._members.kinds import is_default_net
 from sk_dive.nets._features import numbers
 
 #: One tensor, or one for each keyword of ``forward``.
@@ -45,7 +45,7 @@ def blocks(length: int, width: int) -> list[slice]:
 
 def input_kind(net: Estimator) -> tuple[Any, ...]:
     """Give a key that is equal for nets that take the very same inputs."""
-    if is_default(net):
+    if is_default_net(net):
         return ("default", net.n_features_in_, id(net.encoder_))
     integers = getattr(net, "takes_integers_", None)
     if integers is None:
@@ -60,7 +60,7 @@ def to_inputs(net: Estimator, X: Samples, rows: Array | None = None) -> Inputs:
         X = take_rows(X, rows)
     if isinstance(X, SliceDataset):
         X = _collate(X)
-    if is_default(net):
+    if is_default_net(net):
         return torch.from_numpy(net._features(X))
     floats, integers = input_kind(net)
     if isinstance(X, Mapping):
@@ -75,7 +75,7 @@ def training_inputs(nets: Sequence[Estimator], data: TrainingSet) -> TrainingSet
     target. From now on they share an encoder with the means of this training set.
     """
     first = nets[0]
-    if not is_default(first):
+    if not is_default_net(first):
         return data
     X = first._readapt(data.X, data.y, data.weight, data.group)
     for net in nets:
@@ -88,7 +88,7 @@ def to_targets(net: Estimator, y: Array) -> Tensor:
     if y.ndim == 1:
         binary = isinstance(net.criterion_, nn.BCELoss | nn.BCEWithLogitsLoss)
         return torch.tensor(y, dtype=_float_type(net) if binary else torch.int64)
-    if is_default(net):
+    if is_default_net(net):
         return torch.tensor(y, dtype=torch.float64)
     return torch.tensor(y[:, 0] if net.flat_outputs_ else y, dtype=_float_type(net))
 

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 from sk_dive._data.rows import n_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.inputs import (
     Inputs,
     blocks,
@@ -21,7 +22,7 @@ from sk_dive._members.skorch.inputs import (
     row_size,
     to_inputs,
 )
-from sk_dive._members.skorch.traits import is_default, own_loading, own_method
+from sk_dive._members.skorch.traits import own_loading, own_method
 from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import MemberError, blame
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
@@ -118,7 +119,7 @@ def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
         net = with_own_generator(net)
         predict = net.predict_proba if classify else net.predict
         X = each(Tensor.numpy, inputs)
-        return np.asarray(predict(X.view(Encoded) if is_default(net) else X))
+        return np.asarray(predict(X.view(Encoded) if is_default_net(net) else X))
     # Unconditional, since another thread may be only halfway through the layers.
     net._set_training(False)
     finish = net._get_predict_nonlinearity()

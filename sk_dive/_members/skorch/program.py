@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from sk_dive._data.types import Estimator
+from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.chain import Link, Tensors, find_chain
-from sk_dive._members.skorch.traits import fingerprint, is_default
+from sk_dive._members.skorch.traits import fingerprint
 
 #: Takes the stacked tensors and every member's batch X, y, and gives the gradients.
 Program: TypeAlias = Callable[[Tensors, Tensor, Tensor], Tensors]
@@ -34,7 +35,7 @@ class NotStackableError(Exception):
 
 def core(net: Estimator) -> nn.Module:
     """Give the part of a net that a stack runs."""
-    return net.module_.layers if is_default(net) else net.module_
+    return net.module_.layers if is_default_net(net) else net.module_
 
 
 def find_program(net: Estimator, X: Tensor, y: Tensor) -> Callable[[], Program]:
@@ -94,9 +95,9 @@ class _Member(nn.Module):
     def __init__(self, net: Estimator) -> None:
         super().__init__()
         self.core = core(net)
-        self.infer = self.core.forward if is_default(net) else net.infer
+        self.infer = self.core.forward if is_default_net(net) else net.infer
         # A default net's targets reach a stack already standardised.
-        self.loss = net.criterion_.forward if is_default(net) else net.get_loss
+        self.loss = net.criterion_.forward if is_default_net(net) else net.get_loss
         self.cross_entropy = (
             type(net.criterion_) is nn.CrossEntropyLoss
             and not net.criterion_.label_smoothing

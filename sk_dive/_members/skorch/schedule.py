@@ -15,7 +15,8 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from sk_dive._data.params import check_number
 from sk_dive._data.types import Estimator
-from sk_dive._members.skorch.traits import fingerprint, is_default, own_callbacks
+from sk_dive._members.kinds import is_default_net
+from sk_dive._members.skorch.traits import fingerprint, own_callbacks
 from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import Budget
 from sk_dive.nets._net import rate_share
@@ -40,7 +41,7 @@ class Plan:
 
 def make_plan(net: Estimator, n_samples: int, budget: Budget) -> Plan:
     """Work out the batch size and the steps of one member."""
-    if is_default(net):
+    if is_default_net(net):
         size, alone = net._plan(n_samples)
     else:
         size = net.get_params_for("iterator_train").get("batch_size", net.batch_size)
@@ -67,7 +68,7 @@ def schedule_key(net: Estimator) -> Hashable:
         for callback in filter(is_timetabled, own_callbacks(net))
     ]
     settings = first_settings(net)
-    return fingerprint([type(net.optimizer_), is_default(net), settings, schedules])
+    return fingerprint([type(net.optimizer_), is_default_net(net), settings, schedules])
 
 
 def first_settings(net: Estimator) -> Settings:
@@ -78,7 +79,7 @@ def first_settings(net: Estimator) -> Settings:
 def timetable(net: Estimator, plan: Plan) -> Sequence[Settings] | None:
     """Give the settings for every step, or None if they never change."""
     callbacks = list(filter(is_timetabled, own_callbacks(net)))
-    if not callbacks and not is_default(net):
+    if not callbacks and not is_default_net(net):
         return None
     if not callbacks:
         rates = [group["lr"] for group in first_settings(net)]

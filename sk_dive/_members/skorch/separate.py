@@ -14,6 +14,7 @@ from torch import Tensor
 from sk_dive._data.rows import take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
+from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.inputs import blocks, each, row_size, to_inputs, to_targets
 from sk_dive._members.skorch.outputs import check_finite, net_outputs
 from sk_dive._members.skorch.schedule import (
@@ -25,7 +26,7 @@ from sk_dive._members.skorch.schedule import (
     timetable,
 )
 from sk_dive._members.skorch.state import seeded, without_denormals
-from sk_dive._members.skorch.traits import is_default, own_callbacks, own_loading
+from sk_dive._members.skorch.traits import own_callbacks, own_loading
 from sk_dive._members.skorch.twin import set_attributes, twin
 from sk_dive._members.trainer import Span, Subset, Trainer, blame
 from sk_dive._members.workers import Workers
@@ -79,7 +80,7 @@ class SeparateTrainer(Trainer):
         )
         for net, parcel in zip(busy, parcels, strict=True):
             # A worker returns a copy of the encoder that default nets share.
-            shared = {"encoder_": net.encoder_} if is_default(net) else {}
+            shared = {"encoder_": net.encoder_} if is_default_net(net) else {}
             set_attributes(net, parcel.attributes | shared)
         for net, index in zip(self.nets, self.indices, strict=True):
             if span.stop == 1 and getattr(net, "open_epoch_", None) is not None:
@@ -214,7 +215,7 @@ def _own_rows(net: Estimator, data: TrainingSet, subset: Subset) -> dict[str, An
         X = take_rows(data.X, subset.rows)
     else:
         X = each(Tensor.numpy, to_inputs(net, data.X, subset.rows))
-        X = X.view(Encoded) if is_default(net) else X
+        X = X.view(Encoded) if is_default_net(net) else X
     y = to_targets(net, data.y[subset.rows]).numpy()
     return {"X": X, "y": y, "dataset": net.get_dataset(X, y)}
 

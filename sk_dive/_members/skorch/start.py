@@ -13,10 +13,11 @@ from torch import nn
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
+from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.inputs import has_integers, to_inputs
 from sk_dive._members.skorch.outputs import check_outputs, raw_outputs
 from sk_dive._members.skorch.state import seeded
-from sk_dive._members.skorch.traits import is_default, own_callbacks, own_method
+from sk_dive._members.skorch.traits import own_callbacks, own_method
 from sk_dive._members.trainer import blame
 
 _FILES = callbacks.Checkpoint, callbacks.TrainEndCheckpoint, callbacks.LoadInitState
@@ -103,13 +104,13 @@ def start_nets(
             net.flat_targets_ = data.task.flat
         elif hasattr(net, "classes"):
             net.classes = np.arange(data.task.n_outputs)
-        if is_default(net):
+        if is_default_net(net):
             _adapt(net, data, started)
         with seeded(seed, net.device), blame(index, net):
             if reset_weights and isinstance(net.module, nn.Module):
                 _redraw(net.module.cpu())
             net.initialize()
-            if not is_default(net):
+            if not is_default_net(net):
                 _meet(net, index, data)
         # skorch loads only these attributes onto the CPU when CUDA is absent.
         net.cuda_dependent_attributes_ = net.cuda_dependent_attributes_ + [
@@ -123,7 +124,7 @@ def start_nets(
 
 def _adapt(net: Estimator, data: TrainingSet, started: list[Estimator]) -> None:
     """Size and scale a default net, reading the data once for all of them."""
-    for other in filter(is_default, started):
+    for other in filter(is_default_net, started):
         net.n_features_in_, net.moments_ = other.n_features_in_, other.moments_
         net.encoder_ = other.encoder_
         return

@@ -31,11 +31,6 @@ _NEUTRAL = {
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
-def is_default(net: Estimator) -> bool:
-    """Tell whether the net is one of ``sk_dive.nets``."""
-    return isinstance(net, _DefaultNet)
-
-
 def own_method(net: Estimator, names: Iterable[str]) -> str | None:
     """Name the first of these methods that the user has replaced."""
     for name in names:

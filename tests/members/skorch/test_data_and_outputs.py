@@ -80,13 +80,14 @@ def test_integers_stay_integers_for_a_module_that_takes_them():
 
 @either_net
 def test_a_nan_cell_is_named_in_training_and_in_prediction(net):
-    # Default nets take the gaps of a table, but not those of a sparse matrix.
-    holed = sparse.csr_array(X)
-    holed[7, 2] = np.nan
+    # Default nets take the gaps of a table, but not those of images.
+    clean = X[:, None] if net is NETS["default"] else X
+    holed = clean.copy()
+    holed[7, ..., 2] = np.nan
     with pytest.raises(ValueError, match=r"X contains NaN.*column 2"):
         fitted(net, as_data(holed, y))
     with pytest.raises(ValueError, match=r"X contains NaN.*column 2"):
-        answers(fitted(net, as_data(sparse.csr_array(X), y)), holed)
+        answers(fitted(net, as_data(clean, y)), holed)
 
 
 @either_net
