@@ -352,6 +352,11 @@ class StagedEnsemble(BaseEnsemble):
         warm: list[Estimator | None] | None,
     ) -> FitParams:
         data, m, aggregator = split.data, len(members), self._given_aggregator()
+        if isinstance(self.estimator, str) and data.y.ndim == 2 and data.y.shape[1] > 1:
+            raise ValueError(
+                f"estimator='tabular' takes one target, and y has {data.y.shape[1]}; "
+                "wrap the ensemble in MultiOutputRegressor, or pass estimator=None."
+            )
         n_neighbors = path.curriculum.n_neighbors if path.curriculum else 0
         check_footprint(data, m, n_neighbors, aggregator or LocalLoss())
         steps = None if isinstance(self.steps_per_cycle, str) else self.steps_per_cycle

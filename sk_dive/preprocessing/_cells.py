@@ -6,6 +6,7 @@ times in seconds. One of kind "label" becomes strings, with "" for a gap.
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +24,11 @@ from sk_dive._data.types import Array, Samples
 _GAP_WORDS = {"", "-", "?", "<na>", "n/a", "na", "nan", "nat", "none", "null"}
 _TRUTH_WORDS = {"false": 0.0, "true": 1.0}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_LOCAL_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{2,4}\b")
+#: A time of day, or a duration as pandas writes it.
+_DURATION = re.compile(r"(?:(-?\d+) days? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+#: So many words may stand for gaps, in a column of more than so many other values.
+_MOST_WORDS, _FEW_VALUES = 3, 32
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _KIND_OF_DTYPE = dict.fromkeys("biuf", "number") | {"M": "time", "m": "duration"}
 
@@ -59,22 +65,46 @@ def naming(X: Samples, index: int) -> Iterator[None]:
 
 
 def kind_of(column: Array) -> str:
-    """Return the one kind that all cells have, or else "label"."""
+    """Return the one kind that the cells have, or else "label".
+
+    A few words among many numbers or times are the table's own names for a gap.
+    """
     if column.dtype.kind in _KIND_OF_DTYPE:
         return _KIND_OF_DTYPE[column.dtype.kind]
-    kinds = set()
+    counts = Counter[str]()
     for cell in _distinct(column)[0]:
-        kinds.add(_meaning(cell)[0])
-        if "label" in kinds:
+        counts[_meaning(cell)[0]] += 1
+        if counts["label"] > _MOST_WORDS:
             return "label"
-    kinds.discard("gap")
-    return kinds.pop() if len(kinds) == 1 else "label"
+    del counts["gap"]
+    has_words = counts.pop("label", 0)
+    if len(counts) != 1 or (has_words and counts.total() <= _FEW_VALUES):
+        return "label"
+    return next(iter(counts))
 
 
-def read_floats(column: Array, kind: str, *, strict: bool = True) -> Array:
+def words_among(column: Array) -> list[str] | None:
+    """Return the words among numbers or times, or None if no cell is a string."""
+    if column.dtype.kind in _KIND_OF_DTYPE:
+        return None
+    cells = _distinct(column)[0]
+    if not any(isinstance(cell, str) for cell in cells):
+        return None
+    return sorted(str(cell) for cell in cells if _meaning(cell)[0] == "label")
+
+
+def looks_like_dates(levels: Sequence[str]) -> bool:
+    """Tell whether many levels are dates whose day and month cannot be told apart."""
+    return len(levels) > _FEW_VALUES and all(map(_LOCAL_DATE.match, levels[1:]))
+
+
+def read_floats(
+    column: Array, kind: str, *, strict: bool = True, words: bool = False
+) -> Array:
     """Return a column of numbers, times or durations as float64.
 
-    A cell of another kind is an error if ``strict``, and otherwise a gap.
+    A cell of another kind is an error if ``strict``, and otherwise a gap. With
+    ``words``, a word is a gap in either case.
     """
     if _KIND_OF_DTYPE.get(column.dtype.kind) == kind:
         return column.astype(np.float64) if kind == "number" else _seconds(column)
@@ -83,7 +113,7 @@ def read_floats(column: Array, kind: str, *, strict: bool = True) -> Array:
     for index, cell in enumerate(cells):
         found, value = _meaning(cell)
         values[index] = value if found == kind else np.nan
-        if strict and found not in (kind, "gap"):
+        if strict and found not in (kind, "gap", "label" if words else "gap"):
             raise ValueError(
                 f"it held {kind}s in fit, but now holds {cell!r}; pass a {kind} or a "
                 "gap"
@@ -103,18 +133,17 @@ def read_numbers(X: Samples) -> Array:
 def read_labels(column: Array, known: Sequence[str] = ()) -> Labels:
     """Return a column as strings, which are the same for 7, 7.0 and "7".
 
-    A cell that is no string takes the spelling of a ``known`` level that means the
-    same, as 7 does that of "007".
+    A new cell takes the spelling of a ``known`` level that means the same, as 7 does
+    that of "007".
     """
     cells, codes = _distinct(column)
     labels = list(map(_label, cells))
-    converted = set(labels).difference([""], cells)
-    if converted and known and (new := converted.difference(known)):
+    new = set(labels).difference(known) if known else set()
+    meanings = {i: _meaning(cells[i]) for i, label in enumerate(labels) if label in new}
+    if meanings := {i: m for i, m in meanings.items() if abs(m[1]) < 2**53}:
         spelling = {_meaning(level): level for level in known}
-        for index, cell in enumerate(cells):
-            meaning = _meaning(cell)
-            if labels[index] in new and abs(meaning[1]) < 2**53:
-                labels[index] = spelling.get(meaning, labels[index])
+        for index, meaning in meanings.items():
+            labels[index] = spelling.get(meaning, labels[index])
     levels = sorted(set(labels))
     return Labels(levels, Labels(labels, codes).places(levels))
 
@@ -174,6 +203,10 @@ def _meaning(cell: Any) -> tuple[str, float]:
 def _meaning_of_string(text: str) -> tuple[str, float]:
     if text.lower() in _GAP_WORDS:
         return "gap", np.nan
+    if parts := _DURATION.fullmatch(text):
+        return "duration", float(
+            np.array(parts.groups("0"), float) @ [86400, 3600, 60, 1]
+        )
     with suppress(ValueError):
         if _ISO_DATE.match(text):
             return _meaning(datetime.fromisoformat(text))

@@ -1,5 +1,6 @@
 """The transformer that reads a table."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -17,17 +18,21 @@ from sk_dive._data.checks import (
 from sk_dive._data.params import check_choice
 from sk_dive._data.rows import (
     categorical_columns,
+    column_labels,
     columns_of,
     holds_numbers,
+    is_frame,
 )
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array, Samples
 from sk_dive.preprocessing._cells import (
     Labels,
     kind_of,
+    looks_like_dates,
     naming,
     read_floats,
     read_labels,
+    words_among,
 )
 from sk_dive.preprocessing._layout import (
     Column,
@@ -97,6 +102,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
 
     #: How each column is read: as "number", "time", "duration" or "label".
     _kinds: list[str]
+    #: For numbers or times that came as strings, the words that the fit saw among them.
+    _words: list[list[str] | None]
     #: The blocks of the output in order, by their column and their role.
     _parts: dict[tuple[int, str], Part]
     #: None if no part needs targets, or the fit had none.
@@ -301,12 +308,22 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         self, X: Samples, kept: Array, categorical: list[int]
     ) -> list[Column]:
         """Decide how each column is read, and return the kept samples' columns."""
-        self._kinds, columns = [], []
+        self._kinds, self._words, columns = [], [], []
         for index, cells in enumerate(columns_of(X)):
             with naming(X, index):
                 kind = "label" if index in categorical else kind_of(cells[kept])
-                columns.append(self._read_column(cells[kept], kind, []))
-            self._kinds.append(kind)
+                self._kinds.append(kind)
+                self._words.append(
+                    None if kind == "label" else words_among(cells[kept])
+                )
+                columns.append(column := self._read_column(X, index, cells[kept], []))
+            if isinstance(column, Labels) and looks_like_dates(column.levels):
+                self._warn(
+                    X,
+                    index,
+                    "holds dates that are not in ISO 8601 form, and is read as text; "
+                    "convert it with pandas.to_datetime",
+                )
         return columns
 
     def _fit_targets(self, y: Any, kept: Array, weight: Array) -> Array:
@@ -323,16 +340,30 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         columns = []
         for index, cells in enumerate(columns_of(X)):
             with naming(X, index):
-                kind = self._kinds[index]
-                columns.append(
-                    self._read_column(cells[rows], kind, known.get(index, []))
-                )
+                levels = known.get(index, [])
+                columns.append(self._read_column(X, index, cells[rows], levels))
         return columns
 
-    def _read_column(self, cells: Array, kind: str, known: list[str]) -> Column:
+    def _read_column(
+        self, X: Samples, index: int, cells: Array, known: list[str]
+    ) -> Column:
+        kind, words = self._kinds[index], self._words[index]
         if kind == "label":
             return read_labels(cells, known)
-        return read_floats(cells, kind, strict=self._strict)
+        if words is not None and (new := set(words_among(cells) or []) - set(words)):
+            self._warn(
+                X,
+                index,
+                f"holds {min(new)!r} among its {kind}s, which is read as a gap",
+            )
+        return read_floats(cells, kind, strict=self._strict, words=words is not None)
+
+    def _warn(self, X: Samples, index: int, finding: str) -> None:
+        if self._strict:
+            label = column_labels(X)[index] if is_frame(X) else index
+            warnings.warn(
+                f"Column {label!r} of X {finding}.", UserWarning, stacklevel=2
+            )
 
     def _encode(
         self,

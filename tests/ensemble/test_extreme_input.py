@@ -117,8 +117,16 @@ def test_values_near_1e30_give_the_answers_of_ordinary_ones(iris):
     assert (huge == y).mean() > small(small_net()).fit(X, y).score(X, y) - 0.1
 
 
+def users_net():
+    from skorch import NeuralNetClassifier
+    from torch import nn
+
+    linear = {"module__in_features": 5, "module__out_features": 3}
+    return NeuralNetClassifier(nn.Linear, criterion=nn.CrossEntropyLoss, **linear)
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("make", [GaussianNB, small_net])
+@pytest.mark.parametrize("make", [GaussianNB, users_net])
 def test_one_bad_cell_is_named_in_fit_and_in_predict(table, make, value):
     X, y = table
     bad = X.copy()

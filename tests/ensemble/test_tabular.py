@@ -128,3 +128,16 @@ def test_the_preset_takes_numbers_to_predict_and_fractional_weights():
     model = DiverseEnsembleRegressor("tabular", 2, n_stages=1, random_state=0)
     model.fit(frame(), X[:150, 0] ** 2, np.linspace(0.5, 1, 150))
     assert model.validation_score_ > 0.7
+
+
+def test_the_preset_refuses_several_targets_before_training():
+    with pytest.raises(ValueError, match="takes one target, and y has 2"):
+        DiverseEnsembleRegressor("tabular").fit(X, X)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'room'")
+def test_one_word_among_numbers_does_not_end_a_fit_whichever_fold_holds_it():
+    rooms = ["12b"] + [str(100 + index % 10) for index in range(89)]
+    table = pd.DataFrame({"room": rooms, "a": X[:90, 0], "b": X[:90, 1]})
+    model = DiverseEnsembleClassifier("tabular", 2, n_stages=1, random_state=0)
+    assert model.fit(table, y[:90]).validation_score_ > 0.7

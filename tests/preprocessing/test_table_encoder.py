@@ -320,3 +320,39 @@ def test_a_pickle_holds_no_private_class_and_encodes_alike():
     saved = pickle.dumps(encoder)
     assert b"sk_dive.preprocessing._" not in saved
     assert_array_equal(pickle.loads(saved).transform(FRAME), encoder.transform(FRAME))
+
+
+@pytest.mark.parametrize(
+    ("values", "word"),
+    [
+        (np.arange(50) / 4, "unknown"),
+        (pd.date_range("2020", periods=50), "0000-00-00"),
+        (pd.to_timedelta(np.arange(50) * 5001, "s"), "open"),
+    ],
+)
+def test_a_few_words_among_values_stored_as_strings_are_gaps(values, word):
+    clean = pd.DataFrame({"v": values}).mask(np.arange(50)[:, None] < 2)
+    text = pd.DataFrame({"v": [word] * 2 + [str(value) for value in values[2:]]})
+    encoder = TableEncoder().fit(text)
+    np.testing.assert_allclose(
+        encoder.transform(text), TableEncoder().fit_transform(clean)
+    )
+    with pytest.warns(UserWarning, match="Column 'v' of X holds 'other' among its"):
+        other = encoder.transform(pd.DataFrame({"v": ["other"]}))
+    np.testing.assert_array_equal(other, encoder.transform(text[:1]))
+
+
+def test_ambiguous_dates_are_reported():
+    days = pd.date_range("2020", periods=50).strftime("%m/%d/%Y")
+    with pytest.warns(UserWarning, match=r"Column 'day' of X holds dates.*to_datetime"):
+        TableEncoder().fit(pd.DataFrame({"day": days}))
+
+
+@pytest.mark.parametrize(
+    "levels", [[True, False], [7.0, 8.0], pd.to_datetime(["2020-01-01", "2021-01-01"])]
+)
+def test_levels_are_recognised_once_they_are_written_as_text(levels):
+    table = pd.DataFrame({"c": pd.Categorical(levels)})
+    encoder = TableEncoder().fit(table)
+    written = pd.DataFrame({"c": [str(level) for level in levels]})
+    np.testing.assert_array_equal(encoder.transform(written), encoder.transform(table))
