@@ -81,7 +81,7 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     ----------
     n_features_in_ : int
         The number of columns. A list of texts is one.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         The columns' names, if they are distinct strings.
 
     Notes
@@ -182,7 +182,7 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        input_features : array-like of shape (n_features_in_,), default=None
+        input_features : array-like of shape (`n_features_in_`,), default=None
             The columns' names. None takes ``feature_names_in_``, or "x0", "x1", ...
 
         Returns
