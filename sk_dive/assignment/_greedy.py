@@ -1,4 +1,4 @@
-"""The lazy greedy, for n samples and m members.
+"""The lazy greedy, over the stored pairs of n samples and m members.
 
 Gains. With ``cover[v, i]`` the best similarity from member i's samples to sample v,
 let the *worth* of covering v at the level t be
@@ -6,9 +6,9 @@ let the *worth* of covering v at the level t be
     worth(v, t) = (intra - inter) * t + inter * sum over j of max(0, t - cover[v, j]).
 
 Raising ``cover[v, i]`` to s then adds ``worth(v, s) - worth(v, cover[v, i])`` to the
-objective. The second term is kept up to date, so a sample with K neighbours gets its
-gains for all members in O(Km). ``state[v, 0]`` holds v's covers, and ``state[v, 1]``
-their worths.
+objective. The second term is kept up to date, so a sample with K neighbours and c
+candidates gets all its gains in O(Kc). A cover is stored only if it can leave 0: where
+the member is a candidate for some sample that stands for v.
 
 Order. Gains only shrink, so a sample's last best gain bounds its next. Samples wait
 in buckets by that bound. Those of the highest bucket are measured again: most fall to
@@ -26,12 +26,12 @@ from sk_dive.assignment._heap import ahead, pop, push
 from sk_dive.assignment._problem import Problem
 
 
-class _Graph(NamedTuple):
-    """Sample u stands for ``targets[starts[u] : starts[u + 1]]``, at ``levels``."""
+class _Rows(NamedTuple):
+    """Row u has ``values[starts[u] : starts[u + 1]]``, in ascending ``columns``."""
 
     starts: Array
-    targets: Array
-    levels: Array
+    columns: Array
+    values: Array
 
 
 class _Queue(NamedTuple):
@@ -45,61 +45,82 @@ class _Queue(NamedTuple):
     buckets_per_gain: float
 
 
+#: The weights intra and inter, and the number of members.
+_Terms = tuple[float, float, int]
+
+
 def greedy(problem: Problem, k: int, p: int, priority: Array) -> Array:
-    """Give the (n, m) greedy assignment, for 1 <= k <= m and 1 <= p <= n."""
+    """Mark the stored pairs of the greedy assignment, for k and p of at least 1."""
     n, m = problem.reward.shape
-    graph = _graph(problem.similarity)
-    queue = _queue(problem)
     # A pair that cannot be added has a reward of -inf.
-    reward = np.array(problem.reward, dtype=np.float64, order="C")
-    state = np.zeros((n if len(graph.levels) else 0, 2, m))
+    pairs = _rows(problem.reward, problem.reward.data.copy())
+    graph = _rows(problem.similarity, frozen(problem.similarity.data, np.float64))
+    reach = _reach(problem)
+    covers = _rows(reach, np.zeros((reach.nnz, 2)))  # Each beside its worth.
     room = np.full(n, k, dtype=np.int32), np.full(m, p, dtype=np.int64)
     scratch = np.zeros(np.diff(graph.starts).max()), np.zeros(m)
-    weights = problem.intra, problem.inter
-    _run(reward, priority, graph, state, weights, queue, room, scratch)
-    return np.isinf(reward)
+    terms = problem.intra, problem.inter, m
+    _run(pairs, priority, graph, covers, terms, _queue(problem), room, scratch)
+    return np.isinf(pairs.values)
 
 
-def cover_of(held: Array, similarity: sparse.csr_array) -> Array:
-    """Give the (n, m) best similarity from each member's samples to each sample."""
-    cover = np.zeros(held.shape)
-    _fill_cover(cover, frozen(held, bool), *_graph(similarity))
-    return cover
+def cover_of(held: Array, problem: Problem) -> sparse.csr_array:
+    """Return the (n, m) best similarity from each member's samples to each sample."""
+    reach = _reach(problem)
+    covers = _rows(reach, np.zeros(reach.nnz))
+    graph = _rows(problem.similarity, frozen(problem.similarity.data, np.float64))
+    _fill_covers(_rows(problem.reward, frozen(held, bool)), graph, covers)
+    return sparse.csr_array((covers.values, reach.indices, reach.indptr), reach.shape)
 
 
-def _graph(similarity: sparse.csr_array) -> _Graph:
-    return _Graph(
-        frozen(similarity.indptr, np.int64),
-        frozen(similarity.indices, np.int32).view(np.uint32),
-        frozen(similarity.data, np.float64),
+def _rows(matrix: sparse.csr_array, values: Array) -> _Rows:
+    # Unsigned, so that the loops need not look for negative indices.
+    starts, columns = (frozen(a, np.uint32) for a in (matrix.indptr, matrix.indices))
+    return _Rows(starts, columns, values)
+
+
+def _reach(problem: Problem) -> sparse.csr_array:
+    """Return a matrix that stores the covers that can leave 0."""
+    reward, similarity = problem.reward, problem.similarity
+    if not similarity.nnz:
+        return sparse.csr_array(reward.shape)
+    if reward.nnz == np.prod(reward.shape):
+        return reward
+    edges, pairs = (
+        sparse.csr_array((np.ones(a.nnz, dtype=bool), a.indices, a.indptr), a.shape)
+        for a in (similarity, reward)
     )
+    reach = edges.T.tocsr() @ pairs
+    reach.sort_indices()
+    return reach
 
 
 def _queue(problem: Problem) -> _Queue:
     """Put every sample in the highest bucket."""
-    n = len(problem.reward)
+    n = problem.reward.shape[0]
     link = np.arange(1, n + 1, dtype=np.int32)
     link[-1] = -1
     first = np.full(n, -1, dtype=np.int32)
     first[0] = 0
     ceiling = problem.largest_gain
-    spread = max(ceiling - float(problem.reward.min()), 1e-290)
+    spread = max(ceiling - float(problem.reward.data.min()), 1e-290)
     return _Queue(first, link, np.empty(n), np.empty(n, np.int64), ceiling, n / spread)
 
 
 @compiled
 def _run(
-    reward: Array,
+    pairs: _Rows,
     priority: Array,
-    graph: _Graph,
-    state: Array,
-    weights: tuple[float, float],
+    graph: _Rows,
+    covers: _Rows,
+    terms: _Terms,
     queue: _Queue,
     room: tuple[Array, Array],
     scratch: tuple[Array, Array],
 ) -> None:
     """Add pairs until none is feasible, marking each by a reward of -inf."""
     first, link, keys, tags, ceiling, buckets_per_gain = queue
+    starts, members, reward = pairs
     sample_room, member_room = room
     worths, gains = scratch
     last = len(first) - 1
@@ -107,7 +128,7 @@ def _run(
     bucket, waiting, size = -1, -1, np.int64(0)
     while open_members:
         if waiting >= 0:
-            u = waiting
+            u: Any = np.int64(waiting)
             waiting = link[u]
         elif size:
             u = tags[0] & 0xFFFFFFFF
@@ -120,10 +141,12 @@ def _run(
         else:
             break
 
-        _measure(u, graph, state, weights, worths, gains)
+        _measure(u, pairs, graph, covers, terms, worths, gains)
+        start, width = _span(starts, u)
         gain = -np.inf
-        for i in range(len(gains)):
-            gains[i] = gains[i] + reward[u, i] if member_room[i] else -np.inf
+        for i in range(width):
+            is_open = member_room[members[start + i]]
+            gains[i] = gains[i] + reward[start + i] if is_open else -np.inf
             gain = max(gain, gains[i])
         if gain == -np.inf:
             continue
@@ -131,19 +154,19 @@ def _run(
         if due > bucket:
             link[u], first[due] = first[due], u
             continue
-        member: Any = np.int64(-1)
+        pair: Any = np.int64(-1)
         rank = np.int64(-1)
-        for i in range(len(gains)):
-            if gains[i] == gain and priority[u, i] > rank:
-                member, rank = i, priority[u, i]
+        for i in range(width):
+            if gains[i] == gain and priority[start + i] > rank:
+                pair, rank = start + i, np.int64(priority[start + i])
         tag = (rank << 32) | u
         if waiting >= 0 or (size and ahead(keys[0], tags[0], gain, tag)):
             push(keys, tags, size, gain, tag)
             size += 1
             continue
 
-        reward[u, member] = -np.inf
-        _raise_cover(u, member, graph, state, weights[1], worths)
+        member, reward[pair] = members[pair], -np.inf
+        _raise_cover(u, member, graph, covers, terms[1], worths)
         member_room[member] -= 1
         if not member_room[member]:
             open_members -= 1
@@ -155,53 +178,76 @@ def _run(
 @inner
 def _measure(
     u: int,
-    graph: _Graph,
-    state: Array,
-    weights: tuple[float, float],
+    pairs: _Rows,
+    graph: _Rows,
+    covers: _Rows,
+    terms: _Terms,
     worths: Array,
     gains: Array,
 ) -> None:
-    """Fill in the worth of each of u's edges, and each member's diversity gain."""
-    starts, targets, levels = graph
-    intra, inter = weights
-    for i in range(len(gains)):
+    """Fill in the worth of each of u's edges, and each candidate's diversity gain."""
+    intra, inter, n_members = terms
+    state = covers.values
+    start, width = _span(pairs.starts, u)
+    for i in range(width):
         gains[i] = 0.0
-    start = starts[u]
-    for edge in range(start, starts[u + 1]):
-        v, level = targets[edge], levels[edge]
-        lack = 0.0
-        for i in range(len(gains)):
-            lack += max(level - state[v, 0, i], 0.0)
-        worth = (intra - inter) * level + inter * lack
-        worths[edge - start] = worth
-        for i in range(len(gains)):
+    first_edge, n_edges = _span(graph.starts, u)
+    for edge in range(n_edges):
+        level = graph.values[first_edge + edge]
+        at, n_covers = _span(covers.starts, graph.columns[first_edge + edge])
+        lack = (n_members - n_covers) * level
+        for i in range(n_covers):
+            lack += max(level - state[at + i, 0], 0.0)
+        worths[edge] = worth = (intra - inter) * level + inter * lack
+        for i in range(width):
+            # The candidates are among the members with a cover, in the same order.
+            while n_covers > width and covers.columns[at] != pairs.columns[start + i]:
+                at += 1
             # A product, since a branch here would be hard to predict.
-            gains[i] += (worth - state[v, 1, i]) * (level > state[v, 0, i])
+            gains[i] += (worth - state[at, 1]) * (level > state[at, 0])
+            at += 1
 
 
 @inner
 def _raise_cover(
-    u: int, member: int, graph: _Graph, state: Array, inter: float, worths: Array
+    u: int, member: int, graph: _Rows, covers: _Rows, inter: float, worths: Array
 ) -> None:
     """Give u to a member; ``worths`` are those that were just measured for u."""
-    starts, targets, levels = graph
-    for edge in range(starts[u], starts[u + 1]):
-        v, level = targets[edge], levels[edge]
-        old = state[v, 0, member]
+    state = covers.values
+    first_edge, n_edges = _span(graph.starts, u)
+    for edge in range(n_edges):
+        v, level = graph.columns[first_edge + edge], graph.values[first_edge + edge]
+        own = _place(covers, v, member)
+        old = state[own, 0]
         if level > old:
-            for i in range(state.shape[2]):
-                state[v, 1, i] -= inter * max(min(state[v, 0, i], level) - old, 0.0)
-            state[v, 0, member] = level
-            state[v, 1, member] = worths[edge - starts[u]] - inter * (level - old)
+            for at in range(covers.starts[v], covers.starts[v + 1]):
+                state[at, 1] -= inter * max(min(state[at, 0], level) - old, 0.0)
+            state[own, 0] = level
+            state[own, 1] = worths[edge] - inter * (level - old)
 
 
 @compiled
-def _fill_cover(
-    cover: Array, held: Array, starts: Array, targets: Array, levels: Array
-) -> None:
-    for u in range(held.shape[0]):
-        for i in range(held.shape[1]):
-            if held[u, i]:
-                for edge in range(starts[u], starts[u + 1]):
-                    v = targets[edge]
-                    cover[v, i] = max(cover[v, i], levels[edge])
+def _fill_covers(held: _Rows, graph: _Rows, covers: _Rows) -> None:
+    for u in range(len(held.starts) - 1):
+        for pair in range(held.starts[u], held.starts[u + 1]):
+            if held.values[pair]:
+                for edge in range(graph.starts[u], graph.starts[u + 1]):
+                    at = _place(covers, graph.columns[edge], held.columns[pair])
+                    covers.values[at] = max(covers.values[at], graph.values[edge])
+
+
+@inner
+def _span(starts: Array, row: int) -> tuple[Any, Any]:
+    """Return where a row starts, and its length."""
+    start = np.int64(starts[row])
+    return start, np.int64(starts[row + 1]) - start
+
+
+@inner
+def _place(rows: _Rows, row: int, column: int) -> Any:
+    """Return where an entry is stored. In a full row, the first guess is right."""
+    start, length = _span(rows.starts, row)
+    at = start + min(np.int64(column), length - 1)
+    while rows.columns[at] != column:
+        at -= 1
+    return at

@@ -1,24 +1,29 @@
 """The public functions: ``assign`` and ``objective``."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sk_dive._data.params import check_number, draw_seed
+from sk_dive._data.rows import chunks
 from sk_dive._data.types import Array, Seed
 from sk_dive.assignment._problem import check_assignment, check_problem
 
+_Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+
 
 def assign(
-    reward: ArrayLike,
+    reward: _Matrix,
     k: int,
     p: int,
     *,
-    similarity: ArrayLike | sparse.sparray | sparse.spmatrix | None = None,
+    similarity: _Matrix | None = None,
     intra: float = 0.0,
     inter: float = 0.0,
     random_state: Seed = 0,
-) -> Array:
+) -> Array | sparse.csr_array:
     """Give n samples to m members, greedily raising :func:`objective`.
 
     The feasible (sample, member) pair of largest gain is added until none is left,
@@ -27,8 +32,9 @@ def assign(
 
     Parameters
     ----------
-    reward : array-like of shape (n, m)
-        What each member gains from each sample. Finite and not negative.
+    reward : {array-like, sparse matrix} of shape (n, m)
+        What each member gains from each sample. Finite and not negative. If it is
+        sparse, its stored entries, zeros included, are the only pairs allowed.
     k : int
         A sample goes to at most ``k`` members.
     p : int
@@ -45,8 +51,8 @@ def assign(
 
     Returns
     -------
-    ndarray of shape (n, m), dtype bool
-        True where the member holds the sample.
+    {ndarray, sparse array} of shape (n, m), dtype bool
+        True where the member holds the sample. Sparse if ``reward`` is.
 
     See Also
     --------
@@ -63,20 +69,24 @@ def assign(
     check_number("k", k, integer=True)
     check_number("p", p, integer=True)
     problem = check_problem(reward, similarity, intra, inter)
-    n, m = problem.reward.shape
-    priority = tie_priority((n, m), random_state)
-    if min(n, m, k, p) == 0:
-        return np.zeros((n, m), dtype=bool)
-    from sk_dive.assignment._greedy import greedy
+    pairs, (n, m) = problem.reward, problem.reward.shape
+    priority, held = tie_priority(pairs.nnz, random_state), np.zeros(pairs.nnz, bool)
+    if pairs.nnz and k and p:
+        from sk_dive.assignment._greedy import greedy
 
-    return greedy(problem, min(int(k), m), min(int(p), n), priority)
+        held = greedy(problem, min(int(k), m), min(int(p), n), priority)
+    if not sparse.issparse(reward):
+        return held.reshape(n, m)
+    result = sparse.csr_array((held, pairs.indices, pairs.indptr), (n, m), copy=True)
+    result.eliminate_zeros()
+    return result
 
 
 def objective(
-    assignment: ArrayLike,
-    reward: ArrayLike,
+    assignment: _Matrix,
+    reward: _Matrix,
     *,
-    similarity: ArrayLike | sparse.sparray | sparse.spmatrix | None = None,
+    similarity: _Matrix | None = None,
     intra: float = 0.0,
     inter: float = 0.0,
 ) -> float:
@@ -95,10 +105,11 @@ def objective(
 
     Parameters
     ----------
-    assignment : array-like of shape (n, m), dtype bool
+    assignment : {array-like, sparse matrix} of shape (n, m), dtype bool
         True where the member holds the sample.
-    reward : array-like of shape (n, m)
-        What each member gains from each sample. Finite and not negative.
+    reward : {array-like, sparse matrix} of shape (n, m)
+        What each member gains from each sample. Finite and not negative. If it is
+        sparse, its stored entries, zeros included, are the only pairs allowed.
     similarity : {array-like, sparse matrix} of shape (n, n), default=None
         ``similarity[u, v]`` is how well sample u stands for sample v. Finite and not
         negative; it need not be symmetric. Required unless both weights are 0.
@@ -124,20 +135,30 @@ def objective(
     4.5
     """
     problem = check_problem(reward, similarity, intra, inter)
-    held = check_assignment(assignment, problem.reward.shape)
-    value = (problem.reward * held).sum()
-    if problem.similarity.nnz:
+    held = check_assignment(assignment, problem.reward)
+    value = (problem.reward.data * held).sum()
+    if problem.similarity.nnz and held.any():
         from sk_dive.assignment._greedy import cover_of
 
-        cover = cover_of(held, problem.similarity)
         # The r-th smallest cover of a sample is the larger one in exactly r pairs.
-        cover.sort(axis=1)
-        weights = problem.intra + problem.inter * np.arange(held.shape[1])
-        value += (cover.sum(axis=0) * weights).sum()
+        totals = _totals_by_rank(cover_of(held, problem))
+        value += totals @ (problem.intra + problem.inter * np.arange(len(totals)))
     return float(value)
 
 
-def tie_priority(shape: tuple[int, int], random_state: Seed) -> Array:
+def _totals_by_rank(cover: sparse.csr_array) -> Array:
+    """Return the column sums that the matrix would have if each row were sorted."""
+    totals, lengths = np.zeros(cover.shape[1]), np.diff(cover.indptr)
+    width = max(lengths.max(), 1)
+    for part in chunks(len(lengths), width):
+        padded = np.zeros((part.stop - part.start, width))
+        values = cover.data[cover.indptr[part.start] : cover.indptr[part.stop]]
+        padded[np.arange(width) < lengths[part, None]] = values
+        totals[-width:] += np.sort(padded, axis=1).sum(axis=0)
+    return totals
+
+
+def tie_priority(shape: int | tuple[int, int], random_state: Seed) -> Array:
     """Draw a number for each pair; among equal gains the highest goes first."""
     rng = np.random.default_rng(draw_seed(random_state))
     return rng.integers(2**31, size=shape, dtype=np.int32)

@@ -26,8 +26,10 @@ def slow_objective(held, reward, similarity, intra, inter):
     )
 
 
-def slow_assign(reward, k, p, similarity, intra, inter, seed):
-    priority = tie_priority(reward.shape, seed)
+def slow_assign(reward, k, p, similarity, intra, inter, seed, allowed=None):
+    allowed = np.ones(reward.shape, dtype=bool) if allowed is None else allowed
+    priority = np.zeros(reward.shape)
+    priority[allowed] = tie_priority(allowed.sum(), seed)
     held = np.zeros(reward.shape, dtype=bool)
 
     def merit(pair):
@@ -37,7 +39,7 @@ def slow_assign(reward, k, p, similarity, intra, inter, seed):
 
     while True:
         free = ~held & (held.sum(axis=1) < k)[:, None] & (held.sum(axis=0) < p)
-        if not free.any():
+        if not (free := free & allowed).any():
             return held
         held[max(zip(*np.nonzero(free), strict=True), key=merit)] = True
 
@@ -63,6 +65,43 @@ def test_assignment_equals_the_slow_twins(intra, inter, tied):
             assign(reward, k, p, **terms, random_state=seed),
             slow_assign(reward, k, p, **terms, seed=seed),
         )
+
+
+def stored(reward, allowed):
+    return sparse.coo_array((reward[allowed], np.nonzero(allowed)), shape=reward.shape)
+
+
+@pytest.mark.parametrize("density", [0.2, 0.6, 1])
+@pytest.mark.parametrize(("intra", "inter"), WEIGHTS)
+def test_a_sparse_reward_allows_only_its_stored_pairs(intra, inter, density):
+    rng = np.random.default_rng(0)
+    for seed, (n, m) in enumerate([(1, 3), (14, 3), (9, 5), (5, 9)]):
+        reward, similarity = draw(rng, n, m, tied=True)  # Some stored rewards are 0.
+        allowed = rng.random((n, m)) < density
+        terms = {"similarity": similarity, "intra": intra, "inter": inter}
+        held = assign(stored(reward, allowed), 2, 4, **terms, random_state=seed)
+        expected = slow_assign(reward, 2, 4, **terms, seed=seed, allowed=allowed)
+        assert sparse.issparse(held)
+        assert_array_equal(held.toarray(), expected, strict=True)
+        for form in held, expected:
+            assert_allclose(
+                objective(form, stored(reward, allowed), **terms),
+                slow_objective(expected, reward, **terms),
+            )
+
+
+def test_a_sparse_reward_is_never_made_dense():
+    n = 200_000  # As an array, n by n would take 320 GB.
+    reward = sparse.eye_array(n, format="csr")
+    terms = {"similarity": reward, "intra": 1, "inter": 1}
+    held = assign(reward, 1, 1, **terms)
+    assert held.nnz == n
+    assert objective(held, reward, **terms) == n + n + n * (n - 1)
+
+
+def test_a_pair_that_is_not_stored_has_no_value():
+    with pytest.raises(ValueError, match="does not store"):
+        objective(np.ones((2, 2)), sparse.eye_array(2))
 
 
 @pytest.mark.parametrize("tied", [False, True])

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import sk_dive
 from sk_dive.assignment import assign, objective
-from sk_dive.assignment._greedy import _fill_cover, _run
+from sk_dive.assignment._greedy import _fill_covers, _run
 
 RNG = np.random.default_rng(0)
 REWARD = RNG.integers(4, size=(12, 3)).astype(float)
@@ -80,7 +80,8 @@ def test_read_only_memory_maps_work_without_compiling_again(tmp_path):
     for name in ("data", "indices", "indptr"):
         setattr(graph, name, mapped(name, getattr(graph, name)))
     assert solve(mapped("reward", REWARD), graph) == solve()
-    assert len(_run.signatures) == len(_fill_cover.signatures) == 1
+    for loop in _run, _fill_covers:
+        assert loop.versions.cache_info().currsize == 1
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,8 @@ def out_of_range():
         ({"reward": [["a"]]}, "reward is not valid"),
         ({"reward": [[1], [1, 2]]}, "reward is not valid"),
         ({"reward": REWARD * 1j}, "reward is not valid"),
-        ({"reward": sparse.csr_array(REWARD)}, r"reward.toarray\(\)"),
+        ({"reward": sparse.csr_array(-REWARD)}, "reward holds -3.0"),
+        ({"reward": out_of_range()}, "reward is not a valid sparse"),
         ({"k": -1}, "k=-1"),
         ({"p": 2.5}, "p=2.5"),
         ({"intra": -1}, "intra=-1"),
@@ -154,9 +156,40 @@ def test_the_global_generator_is_left_alone():
     np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
 
 
-def test_the_compiled_solver_is_kept_on_disk():
-    solve()
-    assert list(Path(_run.stats.cache_path).glob("_greedy._run-*.nbc"))
+LOOP = """
+import numpy as np
+from sk_dive.assignment._compile import compiled
+
+@compiled
+def total(values):
+    return values[0] + values[1]
+
+assert total(np.ones(2)) == 2
+"""
+
+
+def test_a_compiled_loop_is_kept_on_disk_and_a_damaged_copy_is_replaced(tmp_path):
+    script, cache = tmp_path / "loop.py", tmp_path / "cache"
+    script.write_text(LOOP)
+    root = str(Path(sk_dive.__file__).parents[1])
+    env = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONPATH": root}
+    subprocess.run([sys.executable, script], env=env, check=True)
+    for pattern in "*.nbc", "*.nbi":
+        [kept] = cache.rglob(pattern)
+        kept.write_bytes(b"damaged")
+        subprocess.run([sys.executable, script], env=env, check=True)
+        assert kept.read_bytes() != b"damaged"
+
+
+def test_the_solver_gives_the_same_with_numba_switched_off():
+    code = "from tests.assignment.test_inputs import solve; print(solve()[0])"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        cwd=Path(__file__).parents[2],
+        text=True,
+    )
+    assert printed.strip() == str(solve()[0])
 
 
 SCRIPT = """
@@ -167,9 +200,7 @@ assert "numba" not in sys.modules
 assert assign([[1, 2]], 1, 1).tolist() == [[False, True]]
 
 import numba
-from sk_dive.assignment._greedy import _run
 
-assert _run.stats.cache_path is None
 try:
     sys.exit(f"started {numba.threading_layer()} threads")
 except ValueError:
