@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pickle
+import re
 import time
 import uuid
 from collections.abc import Mapping
@@ -27,6 +28,7 @@ from sk_dive._members.trainer import MemberError
 _NEUTRAL = "checkpoint_dir", "n_jobs", "verbose"
 #: A partial file of this age in seconds was left by a process that was killed.
 _ABANDONED = 600
+_PARTIAL = re.compile(r"(\d+)-[0-9a-f]{32}\.partial")
 _CHECKSUM_SIZE = 32
 #: The samples on which members must answer as they did when they were saved.
 _N_PROBED = 8
@@ -99,8 +101,9 @@ class Checkpoint:
     def save(self, probe: Probe, state: FitState) -> None:
         """Replace the file in one step, so that it is always the old or the new."""
         payload = pickle.dumps((state, probe.outputs(state)), protocol=5)
-        for left in self.path.parent.glob("*.partial"):
-            if time.time() - int(left.name.partition("-")[0]) > _ABANDONED:
+        for left in self.path.parent.iterdir():
+            ours = _PARTIAL.fullmatch(left.name)
+            if ours and time.time() - int(ours[1]) > _ABANDONED:
                 left.unlink(missing_ok=True)
         partial = self.path.with_name(f"{time.time():.0f}-{uuid.uuid4().hex}.partial")
         try:

@@ -101,7 +101,7 @@ model.fit(*load_iris(return_X_y=True))
     )
     assert done.returncode == -signal.SIGKILL, done.stderr
     [folder] = tmp_path.iterdir()
-    (folder / "0-cut-short.partial").write_bytes(b"half")
+    (folder / f"0-{'a' * 32}.partial").write_bytes(b"half")
     spy.reset()
     assert_same(linear(checkpoint_dir=tmp_path, n_jobs=1).fit(X, y), unbroken, X)
     assert 0 < spy.CALLS["partial_fit"] <= 4
@@ -250,3 +250,15 @@ def test_the_digest_of_an_optimiser_is_the_same_after_its_first_use():
     for kind in Own, torch.optim.Rprop:
         kind([torch.zeros(1)], lr=0.1)
     assert digest([Own, torch.optim.Rprop]) == before
+
+
+def test_a_strangers_files_are_left_alone(table, tmp_path):
+    small(checkpoint_dir=tmp_path).fit(*table)
+    [saved] = tmp_path.rglob("checkpoint.bin")
+    saved.unlink()
+    theirs = [saved.with_name(n) for n in ("notes.partial", "1-draft.partial", "a.txt")]
+    abandoned = saved.with_name(f"1-{'0' * 32}.partial")
+    for path in *theirs, abandoned:
+        path.touch()
+    small(checkpoint_dir=tmp_path).fit(*table)
+    assert set(saved.parent.iterdir()) == {saved, *theirs}
