@@ -200,6 +200,12 @@ def check_targets(owner: Estimator, y: Any, n: int, *, labels: bool) -> Array:
         raise ValueError("y is sparse, which is not supported; pass y.toarray().")
     y = np.asarray(y)
     if labels:
+        if y.ndim == 2 and y.shape[1] > 1:
+            raise ValueError(
+                f"y should be a 1d array of labels, and has shape {y.shape}; for "
+                "several labels a sample, wrap the estimator in "
+                "sklearn.multioutput.MultiOutputClassifier."
+            )
         y = column_or_1d(y, warn=True)
         if y.dtype.kind == "O" and gaps(y).any():
             raise ValueError("y contains NaN or None; drop the unlabelled samples.")

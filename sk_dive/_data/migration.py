@@ -25,14 +25,15 @@ _VALIDATED: State = {
     "validation_score_": float("nan"),
     "selection_": {name: [] for name in _COLUMNS},
 }
+_UNBOUNDED: State = _VALIDATED | {"samples_per_estimator": None}
 
 #: The attributes that a class of format 1 gains, by its exported name. Subclasses gain
 #: them too. Each value is the one under which an old model acts as it did. Only a
 #: fitted model gains a name that ends in an underscore.
 _NEW_IN_FORMAT_2: dict[str, State] = {
     "sk_dive.BaggingEnsembleClassifier": _VALIDATED | {"class_weight": None},
-    "sk_dive.DiverseEnsembleClassifier": _VALIDATED | {"class_weight": None},
-    "sk_dive.DiverseEnsembleRegressor": _VALIDATED,
+    "sk_dive.DiverseEnsembleClassifier": _UNBOUNDED | {"class_weight": None},
+    "sk_dive.DiverseEnsembleRegressor": _UNBOUNDED,
     "sk_dive.DynamicSelectionClassifier": _VALIDATED | {"class_weight": None},
     "sk_dive.RandInitEnsembleClassifier": _VALIDATED | {"class_weight": None},
     "sk_dive.nets.DefaultNetClassifier": {"encoder_": None},

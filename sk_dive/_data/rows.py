@@ -28,6 +28,11 @@ def take_rows(X: Samples, rows: Array | slice) -> Samples:
     return _safe_indexing(X, rows)
 
 
+def own_copy(X: Samples) -> Samples:
+    """Copy X for a model that may work in place. What has no ``copy`` cannot change."""
+    return X.copy() if hasattr(X, "copy") and not is_slice_container(X) else X
+
+
 def take_columns(X: Samples, columns: Array | None) -> Samples:
     """Pick features by position, keeping the container. None picks all."""
     if columns is None:

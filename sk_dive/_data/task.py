@@ -47,6 +47,7 @@ def member_losses(outputs: Array, y: Array, unit: Array | None = None) -> Array:
     Parameters
     ----------
     outputs : ndarray of shape (n_samples, n_members, n_outputs)
+        NaN, where a member has no answer, has the greatest loss.
     y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         Class indices, for the log loss, or numbers. For numbers the loss is
         ``log(1 + error² / unit)``, which like the log loss has no dimension and is
@@ -61,10 +62,10 @@ def member_losses(outputs: Array, y: Array, unit: Array | None = None) -> Array:
     """
     if y.ndim == 1:
         truth = outputs[np.arange(len(y)), :, y]
-        return -np.log(np.clip(truth, np.exp(-MAX_LOSS), 1))
+        return -np.log(np.minimum(np.fmax(truth, np.exp(-MAX_LOSS)), 1))
     unit = error_unit(y) if unit is None else unit
     error = ((outputs - y[:, None]) ** 2 / unit).mean(axis=2)
-    return np.minimum(np.log1p(error), MAX_LOSS)
+    return np.fmin(np.log1p(error), MAX_LOSS)
 
 
 def error_unit(y: Array) -> Array:

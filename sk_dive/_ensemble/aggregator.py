@@ -1,22 +1,36 @@
-"""The ``aggregator`` parameter: check it, fit it, and answer through it."""
+"""The ``aggregator`` parameter: check it, and fit it."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Array
+from sk_dive._ensemble.routing import filled
 from sk_dive._ensemble.seeds import AGGREGATOR
 from sk_dive._members.kinds import params_named
 from sk_dive.aggregation import BaseAggregator
-from sk_dive.aggregation._mixing import shares
-from sk_dive.aggregation._registry import make_aggregator
+from sk_dive.aggregation._neighbors import NeighborRouter
+from sk_dive.aggregation._registry import AGGREGATORS, make_aggregator
 
 #: An aggregator learns from at most this many member outputs (800 MB).
 _MAX_OUTPUTS = 10**8
 #: But it is given this many samples, if there are, however wide their outputs.
 _FEWEST_SAMPLES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """Some ``rows`` of a training set, with the outputs of their candidates."""
+
+    rows: Array
+    Z: Array
+    outputs: Array
+    y: Array
+    weight: Array
+    pairs: Pairs
 
 
 def new_aggregator(spec: Any, seed: int, *, labels: bool = True) -> BaseAggregator:
@@ -49,27 +63,25 @@ def aggregator_rows(aggregator: BaseAggregator, n: int, cells: int, seed: int) -
     return np.sort(rng.choice(n, most, False))
 
 
-def route(
-    aggregator: BaseAggregator, Z: Array, m: int, ask: Callable[[Array], Array]
-) -> tuple[Array, Array]:
-    """Return the outputs and the shares of m members, for the embedded samples Z.
+def reads_candidates(aggregator: BaseAggregator) -> bool:
+    """Tell whether an aggregator can do with the outputs of each sample's candidates.
 
-    ``ask(asked)`` runs the members on the (n_samples, m) pairs that are selected.
+    A subclass of a router may read its record as one of all the members.
     """
-    weights = _checked_shares(aggregator, aggregator.select(Z), (len(Z), m))
-    outputs = ask(weights > 0)
-    revised = aggregator.reweight(Z, outputs, weights)
-    return outputs, _checked_shares(aggregator, revised, weights.shape)
+    return (
+        isinstance(aggregator, NeighborRouter)
+        and type(aggregator) in AGGREGATORS.values()
+        and getattr(aggregator, "fixed_shares", None) is None
+    )
 
 
-def _checked_shares(
-    aggregator: BaseAggregator, weights: Any, shape: tuple[int, ...]
-) -> Array:
-    weights = np.ones(shape) if weights is None else np.asarray(weights, dtype=float)
-    if weights.shape != shape or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(
-            f"{type(aggregator).__name__} gave weights of shape {weights.shape} from "
-            f"{weights.min()} to {weights.max()}; it must give finite weights >= 0 of "
-            f"shape {shape}, or None."
-        )
-    return shares(weights)
+def fit_aggregator(aggregator: BaseAggregator, shown: Shown) -> None:
+    """Fit in place. Only a router learns where a member has no answer."""
+    Z = shown.Z if aggregator.needs_embedding else shown.Z[:, :0]
+    routes = isinstance(aggregator, NeighborRouter)
+    outputs = shown.outputs if routes else filled(shown.outputs)
+    if shown.pairs.shared:
+        aggregator.fit(Z, outputs, shown.y, sample_weight=shown.weight)
+    else:
+        assert isinstance(aggregator, NeighborRouter)
+        aggregator._fit_candidates(Z, outputs, shown.y, shown.weight, shown.pairs)

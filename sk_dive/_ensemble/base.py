@@ -1,6 +1,7 @@
 """Fitted members under an aggregator: the part that every ensemble shares."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -11,15 +12,22 @@ from sklearn.utils.metaestimators import available_if
 
 from sk_dive._data.checks import check_fitted, check_samples
 from sk_dive._data.class_weight import class_factors
+from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed, draw_seed, is_auto
 from sk_dive._data.rows import chunks, n_rows, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
-from sk_dive._ensemble.aggregator import aggregator_rows, new_aggregator, route
+from sk_dive._ensemble.aggregator import (
+    Shown,
+    aggregator_rows,
+    fit_aggregator,
+    new_aggregator,
+)
 from sk_dive._ensemble.candidates import FoldOutputs
 from sk_dive._ensemble.embedding import check_embedding, fit_embedding
 from sk_dive._ensemble.nested import MetaEstimator
+from sk_dive._ensemble.routing import Routed, route
 from sk_dive._ensemble.scoring import Scorer, check_scorer
 from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
 from sk_dive._ensemble.selection import (
@@ -33,7 +41,7 @@ from sk_dive._ensemble.validation import Fold, Rows, automatic_folds
 from sk_dive._members.aims import aim_of
 from sk_dive._members.kinds import needs_of
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.spec import listed_estimators
+from sk_dive._members.spec import kept_entries, listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import make_aggregator
 
@@ -143,6 +151,7 @@ class BaseEnsemble(MetaEstimator):
         self.kept_members_ = kept
         self._set_members([self.estimators_[index] for index in kept])
         if isinstance(spec := self._spec, list | tuple):
+            spec = kept_entries(spec)
             places = kept % len(spec)
             if len(set(places)) < len(places):  # a name may not stand twice
                 spec = listed_estimators(spec)
@@ -163,22 +172,44 @@ class BaseEnsemble(MetaEstimator):
 
         ``spec`` is the chosen candidate, or else an aggregator or its name.
         """
+        given = spec.aggregator if isinstance(spec, Candidate) else spec
+        embedding = None
+        if make_aggregator(given).needs_embedding:
+            embedding = self.embedding_ = self.embedding_ or self._new_embedding(data)
+        everything = np.arange(len(data))
+        self._set_aggregator(
+            spec, data, partial(self._shown, data, everything, embedding, outputs_of)
+        )
+
+    def _set_aggregator(
+        self, spec: Any, data: TrainingSet, shown_to: Callable[[BaseAggregator], Shown]
+    ) -> None:
         keeps_mean = isinstance(spec, Candidate) and spec.keeps_mean
         spec = spec.aggregator if isinstance(spec, Candidate) else spec
         aggregator = new_aggregator(spec, self._seed)
-        rows = self._aggregator_rows(
-            LocalLoss() if keeps_mean else aggregator, len(data)
-        )
-        if aggregator.needs_embedding and self.embedding_ is None:
-            self.embedding_ = self._new_embedding(data)
-        Z = self._embed(take_rows(data.X, rows), aggregator)
-        outputs = self._active_outputs(data, rows, outputs_of)
-        y, weight = data.y[rows], data.weight[rows]
+        shown = shown_to(LocalLoss() if keeps_mean else aggregator)
         if keeps_mean:
-            aggregator.set_params(**mean_params(aggregator, Z, outputs, y, weight))
-        aggregator.fit(Z, outputs, y, sample_weight=weight)
+            aggregator.set_params(**mean_params(aggregator, shown))
+        fit_aggregator(aggregator, shown)
         self.aggregator_ = aggregator
-        self.aggregator_samples_ = data.source[rows]
+        self.aggregator_samples_ = data.source[shown.rows]
+
+    def _shown(
+        self,
+        data: TrainingSet,
+        rows: Array,
+        embedding: Estimator,
+        outputs_of: OutputsOf | None,
+        aggregator: BaseAggregator,
+    ) -> Shown:
+        """Return as many of these rows as the aggregator takes."""
+        cells = len(self.estimators_) * self._task.n_outputs
+        rows = rows[aggregator_rows(aggregator, len(rows), cells, self._seed)]
+        Z = np.empty((len(rows), 0))
+        Z = Z if embedding is None else embedding.transform(take_rows(data.X, rows))
+        outputs = self._active_outputs(data, rows, outputs_of)
+        pairs = Pairs.complete(len(self._active))
+        return Shown(rows, Z, outputs, data.y[rows], data.weight[rows], pairs)
 
     def _choose_aggregator(
         self,
@@ -210,23 +241,15 @@ class BaseEnsemble(MetaEstimator):
     ) -> FoldOutputs:
         train = np.setdiff1d(train, test)
         embedding = self.embedding_ or self._new_embedding(data.subset(train))
-        train = train[self._aggregator_rows(LocalLoss(), len(train))]
         return FoldOutputs(
-            embedding.transform(take_rows(data.X, train)),
-            self._active_outputs(data, train, outputs_of),
-            data.y[train],
-            data.weight[train],
+            self._shown(data, train, embedding, outputs_of, LocalLoss()),
             embedding.transform(take_rows(data.X, test)),
-            self._active_outputs(data, test, outputs_of),
+            lambda *_: self._active_outputs(data, test, outputs_of),
         )
 
     def _new_embedding(self, data: TrainingSet) -> Estimator:
         seed = derive_seed(self._seed, EMBEDDING)
         return fit_embedding(self.embedding, self.estimators_, data, seed)
-
-    def _aggregator_rows(self, aggregator: BaseAggregator, n: int) -> Array:
-        cells = len(self.estimators_) * self._task.n_outputs
-        return aggregator_rows(aggregator, n, cells, self._seed)
 
     def _active_outputs(
         self, data: TrainingSet, rows: Array, outputs_of: OutputsOf | None
@@ -297,7 +320,8 @@ class BaseEnsemble(MetaEstimator):
         weights : ndarray of shape (n_samples, n_estimators)
             Each row sums to 1, with 0 for a member that was not asked.
         """
-        active = np.vstack([weights for _, weights in self._routed(self._checked(X))])
+        routes = self._routed(self._checked(X))
+        active = np.vstack([routed.pairs.dense(routed.weights) for _, routed in routes])
         weights = np.zeros((len(active), len(self.estimators_)))
         weights[:, self._active] = active
         return weights
@@ -317,26 +341,49 @@ class BaseEnsemble(MetaEstimator):
             return np.empty((n_rows(X), 0))
         return self.embedding_.transform(X)
 
-    def _outputs(self, X: Samples, asked: Array | None = None) -> Array:
-        features = getattr(self, "estimators_features_", None)
-        return member_outputs(self.estimators_, X, self._task, asked, features)
+    def _outputs(
+        self, X: Samples, asked: Array | None = None, pairs: Pairs | None = None
+    ) -> Array:
+        members, features = (
+            self.estimators_,
+            getattr(self, "estimators_features_", None),
+        )
+        return member_outputs(
+            members, X, self._task, asked, features, pairs, may_abstain=True
+        )
 
-    def _routed(self, X: Samples) -> Iterator[tuple[Array, Array]]:
-        """Yield the active members' outputs and shares, by chunks of checked X."""
-        aggregator, m = self.aggregator_, len(self.estimators_)
-        parts = chunks(n_rows(X), m * max(self._task.n_outputs, 16))
+    def _routed(self, X: Samples) -> Iterator[tuple[Samples, Routed]]:
+        """Yield chunks of checked X, each routed among the active members."""
+        aggregator, m = self.aggregator_, len(self._active)
+        candidates = getattr(aggregator, "candidates_", None)
+        width = m if candidates is None else candidates.shape[1]
+        parts = chunks(n_rows(X), width * max(self._task.n_outputs, 16))
         for part in parts:
             own = X if len(parts) == 1 else take_rows(X, part)
             Z = self._embed(own, aggregator)
-            yield route(aggregator, Z, len(self._active), partial(self._ask, own))
+            yield own, route(aggregator, Z, m, partial(self._ask, own))
 
-    def _ask(self, X: Samples, selected: Array) -> Array:
-        """Run the active members on the (n_samples, n_active) pairs selected."""
-        if len(self._active) == len(self.estimators_):
-            return self._outputs(X, selected)
-        asked = np.zeros((len(selected), len(self.estimators_)), dtype=bool)
-        asked[:, self._active] = selected
-        return self._outputs(X, asked)[:, self._active]
+    def _ask(self, X: Samples, pairs: Pairs, asked: Array) -> Array:
+        return self._outputs(X, asked, self._among_all(pairs))
+
+    def _among_all(self, pairs: Pairs) -> Pairs:
+        """Return pairs of the active members by their places in ``estimators_``."""
+        return Pairs(self._active[pairs.members], len(self.estimators_))
 
     def _answer(self, X: Samples) -> Array:
-        return np.vstack([self.aggregator_.combine(*step) for step in self._routed(X)])
+        return np.vstack([self._combined(routed) for _, routed in self._routed(X)])
+
+    def _combined(self, routed: Routed) -> Array:
+        """Return the aggregator's answer, or own up where no member has one."""
+        answer = self.aggregator_.combine(routed.outputs, routed.weights)
+        if routed.unanswered.any():
+            labels = isinstance(self._task, Classification)
+            answer[routed.unanswered] = 1 / answer.shape[1] if labels else np.nan
+            warnings.warn(
+                f"Every member answered NaN for {routed.unanswered.sum()} samples, "
+                f"which get {'equal probabilities' if labels else 'NaN'}; they may lie "
+                "far from all the training samples.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return answer

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -10,11 +11,12 @@ from sklearn.base import clone
 
 from sk_dive._data.task import member_losses
 from sk_dive._data.types import Array
-from sk_dive._ensemble.aggregator import route
+from sk_dive._ensemble.aggregator import Shown, fit_aggregator
+from sk_dive._ensemble.routing import Ask, filled, route
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation import Average, BaseAggregator, LocalLoss
 from sk_dive.aggregation._mixing import mix, rank_members, weights_beside
-from sk_dive.aggregation._neighbors import local_scores
+from sk_dive.aggregation._neighbors import Neighborhood
 
 #: An unfitted aggregator, and its answers for the validation samples of all folds.
 Trial = tuple[BaseAggregator, Array]
@@ -23,6 +25,8 @@ Trial = tuple[BaseAggregator, Array]
 _NEIGHBORHOODS = (16, 6.0), (32, 3.0), (32, 0.0)
 #: How many members answer and how unequally, as (top_k, sharpness).
 _SELECTIONS = (5, 1.0), (3, 3.0), (None, 0.5)
+#: The same under a bound on their samples, which is for members that are slow to ask.
+_SELECTIONS_OF_SLOW = (2, 1.0), (2, 3.0)
 #: How much of the answer may go to the members whose share is fixed.
 _FIXED_TOTALS = 0.5, 0.3, 0.7, 0.1, 0.9
 
@@ -31,22 +35,28 @@ _FIXED_TOTALS = 0.5, 0.3, 0.7, 0.1, 0.9
 class FoldOutputs:
     """What the members of one fold answer.
 
-    The first four are training samples, as for :meth:`BaseAggregator.fit`. The others
-    are the validation samples, which trained neither the members nor the embedding.
-    The members marked ``fixed`` are to have the same share of every answer.
+    An aggregator learns from the ``training`` samples. The members can be asked about
+    the validation samples, which trained neither them nor the embedding. The members
+    marked ``fixed`` are to have the same share of every answer.
     """
 
-    Z: Array
-    outputs: Array
-    y: Array
-    weight: Array
+    training: Shown
     Z_val: Array
-    outputs_val: Array
+    ask: Ask
     fixed: Array | None = None
 
-    @property
-    def training(self) -> tuple[Array, Array, Array, Array]:
-        return self.Z, self.outputs, self.y, self.weight
+    @cached_property
+    def near(self) -> Neighborhood:
+        """The validation samples' neighbours, enough for every router."""
+        widest = max(n_neighbors for n_neighbors, _ in _NEIGHBORHOODS)
+        found = NeighborIndex(self.training.Z).query(self.Z_val, widest)
+        return Neighborhood.of(*found, self.training.pairs)
+
+    @cached_property
+    def outputs_val(self) -> Array:
+        """The outputs of all the validation samples' candidates."""
+        pairs = self.training.pairs if self.training.pairs.shared else self.near.pairs
+        return filled(self.ask(pairs, np.ones((len(self.Z_val), pairs.width), bool)))
 
     @property
     def fixed_shares(self) -> list[tuple[float, ...] | None]:
@@ -57,7 +67,7 @@ class FoldOutputs:
 
     @property
     def mixings(self) -> list[str]:
-        return ["proba", "logit"] if self.y.ndim == 1 else ["proba"]
+        return ["proba", "logit"] if self.training.y.ndim == 1 else ["proba"]
 
 
 def given(aggregator: BaseAggregator, folds: Sequence[FoldOutputs]) -> Trial:
@@ -79,52 +89,51 @@ def routers(folds: Sequence[FoldOutputs]) -> Iterator[Trial]:
         yield trials[0][0], np.vstack([answer for _, answer in trials])
 
 
-def training_answers(
-    aggregator: Any, Z: Array, outputs: Array, y: Array, weight: Array
-) -> Array:
+def training_answers(aggregator: Any, shown: Shown) -> Array:
     """Return an average's or a router's uncalibrated answers for training samples.
 
     Each is routed as a new sample would be, by its neighbours and not by itself. But
     samples with the same features do meet each other.
     """
-    if isinstance(aggregator, Average) or len(y) == 1:
+    outputs = filled(shown.outputs)
+    if isinstance(aggregator, Average) or len(outputs) == 1:
         average = Average(fixed_shares=aggregator.fixed_shares)
-        return mix(outputs, average.select(Z), aggregator.mixing)
-    losses = member_losses(outputs, y).astype(np.float32)
-    distances, near = NeighborIndex(Z).graph(aggregator.n_neighbors + 1)
+        return mix(outputs, average.select(shown.Z), aggregator.mixing)
+    distances, indices = NeighborIndex(shown.Z).graph(aggregator.n_neighbors + 1)
     twinned = distances[:, [1]] == 0
-    distances, near = (
-        np.where(twinned, a[:, :-1], a[:, 1:]) for a in (distances, near)
-    )
-    scores = local_scores(distances, near, losses, weight, aggregator.distance_power)
-    choice = aggregator.top_k, aggregator.sharpness, rank_members(losses, weight)
+    others = (np.where(twinned, a[:, :-1], a[:, 1:]) for a in (distances, indices))
+    near = Neighborhood.of(next(others), next(others), shown.pairs, shown.pairs)
+    losses, ranking = _record(shown)
+    scores = near.scores(losses, shown.weight, aggregator.distance_power)
+    choice = aggregator.top_k, aggregator.sharpness, near.order(ranking)
     weights = weights_beside(aggregator.fixed_shares, scores, *choice)
     return mix(outputs, weights, aggregator.mixing)
 
 
+def _record(shown: Shown) -> tuple[Array, Array]:
+    """Return the losses and the ranking that a router would keep."""
+    losses = member_losses(shown.outputs, shown.y).astype(np.float32)
+    return losses, rank_members(losses, shown.weight, shown.pairs)
+
+
 def _answer(aggregator: BaseAggregator, fold: FoldOutputs) -> Array:
-    columns = slice(None if aggregator.needs_embedding else 0)
-    aggregator.fit(fold.Z[:, columns], fold.outputs, fold.y, sample_weight=fold.weight)
-    outputs, weights = route(
-        aggregator,
-        fold.Z_val[:, columns],
-        fold.outputs.shape[1],
-        lambda asked: fold.outputs_val * asked[:, :, None],
-    )
-    return aggregator.combine(outputs, weights)
+    fit_aggregator(aggregator, fold.training)
+    Z = fold.Z_val if aggregator.needs_embedding else fold.Z_val[:, :0]
+    routed = route(aggregator, Z, fold.training.pairs.n_members, fold.ask)
+    return aggregator.combine(routed.outputs, routed.weights)
 
 
 def _routers(fold: FoldOutputs) -> Iterator[Trial]:
     """Answer as each router would, with one search for neighbours between them."""
-    losses = member_losses(fold.outputs, fold.y).astype(np.float32)
-    ranking = rank_members(losses, fold.weight)
-    widest = max(n_neighbors for n_neighbors, _ in _NEIGHBORHOODS)
-    distances, near = NeighborIndex(fold.Z).query(fold.Z_val, widest)
+    losses, ranking = _record(fold.training)
+    order = fold.near.order(ranking)
+    selections = _SELECTIONS if fold.training.pairs.shared else _SELECTIONS_OF_SLOW
     for n_neighbors, power in _NEIGHBORHOODS:
-        nearest = distances[:, :n_neighbors], near[:, :n_neighbors]
-        scores = local_scores(*nearest, losses, fold.weight, power)
-        for (top_k, sharpness), fixed in product(_SELECTIONS, fold.fixed_shares):
-            weights = weights_beside(fixed, scores, top_k, sharpness, ranking)
+        scores = fold.near.nearest(n_neighbors).scores(
+            losses, fold.training.weight, power
+        )
+        for (top_k, sharpness), fixed in product(selections, fold.fixed_shares):
+            weights = weights_beside(fixed, scores, top_k, sharpness, order)
             for mixing in fold.mixings:
                 router = LocalLoss(
                     top_k,

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed
 from sk_dive._data.task import MAX_LOSS
 from sk_dive._data.types import Array
+from sk_dive._ensemble.shortlist import Shortlist
 from sk_dive._geometry.neighbors import NeighborIndex, similarity_graph
 from sk_dive._members.members import Members
 from sk_dive._members.trainer import Span
@@ -23,10 +25,14 @@ Record = dict[str, Any]
 
 #: A reward is this minus a loss, so every pair is worth something.
 _BETA = MAX_LOSS + 0.1
+#: A sample's home pair gains this much more, so that it comes before any other.
+_HOME = 100 * _BETA
 #: Losses are smoothed over this many neighbours when the kernel is dense.
 _DENSE_SMOOTHING_NEIGHBORS = 16
 #: A class under this share of the mean class size is too rare to divide.
 _RARE = 0.1
+#: Under a bound, a member keeps its samples if no more than this share would change.
+_BARELY = 0.05
 _TIES, _BACKGROUND = 2**20, 2**20 + 1
 
 
@@ -34,7 +40,8 @@ _TIES, _BACKGROUND = 2**20, 2**20 + 1
 class CurriculumParams:
     """A curriculum's settings. Pairs hold the first and the last stage's value.
 
-    If it is ``only_stepwise``, members of other kinds take no part.
+    If it is ``only_stepwise``, members of other kinds take no part. No member holds
+    more samples than the ``bound``.
     """
 
     n_stages: int
@@ -48,6 +55,7 @@ class CurriculumParams:
     shares_rare_classes: bool
     n_neighbors: int | None
     only_stepwise: bool
+    bound: int | None = None
 
     def at(self, stage: int, n: int, m: int) -> tuple[int, int, float, float]:
         """Return a stage's k, p, intra and inter, for n samples and m members."""
@@ -55,7 +63,7 @@ class CurriculumParams:
         k = np.interp(progress, [0, 1], np.minimum(self.estimators_per_sample, m))
         p = np.interp(progress, [0, 1], self.capacity) * n / m
         fade = (1 - self.decay) ** stage
-        limits = int(k + 0.5), max(1, math.ceil(min(p, n) - 1e-9))
+        limits = int(k + 0.5), max(1, math.ceil(min(p, self.bound or n, n) - 1e-9))
         return *limits, self.intra * fade, self.inter * fade
 
 
@@ -63,6 +71,7 @@ class Curriculum:
     """Hands each member the samples that it is good at. Z is their embedding.
 
     Members that take no part train on their columns of ``fixed_weights`` throughout.
+    With a ``shortlist`` a sample has a few candidates, and else every member is one.
     """
 
     def __init__(
@@ -72,39 +81,46 @@ class Curriculum:
         Z: Array,
         seed: int,
         fixed_weights: Array | None,
+        shortlist: Shortlist | None,
     ) -> None:
         self.params = params
         self.members = members
         self.Z = Z
         self.seed = seed
         self.fixed_weights = fixed_weights
-        self.takes_part = members.stepwise | (fixed_weights is None)
+        self.shortlist = shortlist
+        self.takes_part = members.stepwise[: members.pairs.width] | (
+            fixed_weights is None
+        )
+        self.pairs = (
+            shortlist.pairs if shortlist else Pairs.complete(self.takes_part.sum())
+        )
 
     def run_stage(
-        self, stage: int, cycles: Sequence[Span]
+        self, stage: int, cycles: Sequence[Span], before: Array | None
     ) -> tuple[Array, list[Record]]:
-        """Return the stage's (n_samples, n_members) assignment, and a record a cycle.
+        """Return the stage's (n_samples, width) assignment, and a record a cycle.
 
         A sample goes to at most k members, and a member takes at most p samples.
         """
-        members, ties = self.members, derive_seed(self.seed, _TIES)
-        k, p, intra, inter = self.params.at(
-            stage, len(self.Z), int(self.takes_part.sum())
-        )
+        members, pairs, ties = self.members, self.pairs, derive_seed(self.seed, _TIES)
+        k, p, intra, inter = self.params.at(stage, len(self.Z), pairs.n_members)
         diversity = self._diversity_terms(intra, inter)
         assignment, records = np.empty(0, dtype=bool), list[Record]()
         for span in cycles:
             began = time.perf_counter()
             losses = members.losses()[:, self.takes_part]
-            reward = _BETA - self._smoothed(losses)
+            reward = pairs.matrix(self._rewards(losses))
 
             measured = time.perf_counter()
             proposal = assign(reward, k, p, random_state=ties, **diversity)
             proposed = objective(proposal, reward, **diversity)
             # The first proposal has no rival: the last stage's may break the limits.
-            held = objective(assignment, reward, **diversity) if records else -math.inf
-            accepted = bool(proposed > held)
-            assignment = proposal if accepted else assignment
+            held = -math.inf
+            if records:
+                held = objective(pairs.matrix(assignment), reward, **diversity)
+            if accepted := bool(proposed > held):
+                assignment = before = self._worth_a_refit(pairs.pick(proposal), before)
 
             assigned = time.perf_counter()
             weights = self._of_all(self._with_background(assignment))
@@ -113,7 +129,7 @@ class Curriculum:
             records.append(
                 {"stage": stage, "k": k, "p": p, "intra": intra, "inter": inter}
                 | {"objective": max(proposed, held), "accepted": accepted}
-                | {"assigned_loss": float(losses[assignment].mean())}
+                | {"assigned_loss": _mean_of_known(losses[assignment])}
                 | {"loss_time": measured - began, "assign_time": assigned - measured}
                 | training_record(weights, steps, assigned)
             )
@@ -127,12 +143,31 @@ class Curriculum:
         A member that learns step by step draws on all other samples, less often than
         on its own. A refitted one may take no weights, so it gets a part of them.
         """
-        data, stepwise = self.members.data, self.members.stepwise[self.takes_part]
+        data, stepwise = self.members.data, self._stepwise
         held, share = assignment | self.shared[:, None], self.params.background
         if share and not stepwise.all():
             rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
             held |= (rng.random(held.shape, np.float32) < share) & ~stepwise
-        return np.where(held, 1.0, share * stepwise) * data.weight[:, None]
+        weights = np.where(held, 1.0, share * stepwise) * data.weight[:, None]
+        if self.shortlist and share:  # Background takes only the room that is left.
+            weights *= self.pairs.at_most(
+                self.shortlist.bound, weights > 0, 1 * assignment
+            )
+        return weights
+
+    def _worth_a_refit(self, proposal: Array, before: Array | None) -> Array:
+        """Under a bound, leave a member its samples if they would barely change."""
+        if self.shortlist is None or before is None:
+            return proposal
+        changed, held = (self.pairs.sums(a) for a in (proposal != before, before))
+        return np.where(
+            (changed <= _BARELY * held)[self.pairs.members], before, proposal
+        )
+
+    @cached_property
+    def _stepwise(self) -> Array:
+        """Mark the pairs whose member learns step by step."""
+        return self.members.stepwise[self.members.pairs.members][..., self.takes_part]
 
     @cached_property
     def shared(self) -> Array:
@@ -151,14 +186,25 @@ class Curriculum:
         weights[:, self.takes_part] = own
         return weights
 
+    def _rewards(self, losses: Array) -> Array:
+        reward = _BETA - self._smoothed(losses)
+        return reward + _HOME * self.shortlist.home if self.shortlist else reward
+
     def _smoothed(self, losses: Array) -> Array:
-        """Blend each sample's losses with its neighbours' weighted mean."""
-        own, weight = losses.astype(np.float64), self.members.data.weight[:, None]
-        if not self.params.smoothing:
+        """Blend each sample's losses with its neighbours' weighted mean.
+
+        One that was not measured takes that mean, or else the greatest loss.
+        """
+        known, pairs = ~np.isnan(losses), self.pairs
+        own = np.where(known, losses.astype(np.float64), MAX_LOSS)
+        if known.all() and not self.params.smoothing:
             return own
-        total, nearby = self._neighbors @ weight, self._neighbors @ (own * weight)
+        weight = known * self.members.data.weight[:, None]
+        total, nearby = (
+            pairs.spread(self._neighbors, a) for a in (weight, own * weight)
+        )
         nearby = np.divide(nearby, total, out=own.copy(), where=total > 0)
-        return own + self.params.smoothing * (nearby - own)
+        return own + np.where(known, self.params.smoothing, 1) * (nearby - own)
 
     def _diversity_terms(self, intra: float, inter: float) -> dict[str, Any]:
         """Scale the two weights so that 1 is worth about one unit of loss a pair.
@@ -172,7 +218,7 @@ class Curriculum:
         return {
             "similarity": self._similarity,
             "intra": intra / mass,
-            "inter": inter / (mass * max(int(self.takes_part.sum()) - 1, 1)),
+            "inter": inter / (mass * max(self.pairs.n_members - 1, 1)),
         }
 
     @cached_property
@@ -194,6 +240,11 @@ class Curriculum:
         return similarity_graph(self.Z, graph, self.seed)
 
 
+def _mean_of_known(losses: Array) -> float:
+    known = losses[~np.isnan(losses)]
+    return float(known.mean()) if len(known) else math.nan
+
+
 def training_record(weights: Array, steps: int, began: float) -> Record:
     """Describe the training on ``weights`` that began at this time."""
     return {
@@ -203,10 +254,10 @@ def training_record(weights: Array, steps: int, began: float) -> Record:
     }
 
 
-def unassigned_record(held: Array) -> Record:
+def unassigned_record(held: Array, pairs: Pairs) -> Record:
     """Describe, as a cycle would be, members that hold only the samples of a start."""
     return (
-        {"k": int(held.sum(axis=1).max()), "p": int(held.sum(axis=0).max())}
+        {"k": int(held.sum(axis=1).max()), "p": int(pairs.sums(held).max())}
         | {"intra": 0.0, "inter": 0.0, "objective": np.nan, "accepted": True}
         | {"assigned_loss": np.nan, "loss_time": 0.0, "assign_time": 0.0}
     )

@@ -13,6 +13,7 @@ from sk_dive._ensemble.path import (
     plain_steps,
     with_opening,
 )
+from sk_dive._ensemble.shortlist import FEWEST_CANDIDATES, RANDOM_SUBSETS
 from sk_dive._ensemble.warm_start import EarlierFit
 from sk_dive._members.trainer import Span
 
@@ -25,6 +26,8 @@ _DEFAULTS = {
     (False, True): ((6, 5), 0.8, 0.3),
     (False, False): ((2, 2), 0.5, 0.0),
 }
+#: The same under a bound on each member's samples, which leaves no room for background.
+_BOUNDED = (FEWEST_CANDIDATES, FEWEST_CANDIDATES), 0.5, 0.0
 
 
 def check_curriculum(params: Mapping[str, Any]) -> None:
@@ -52,6 +55,7 @@ def curriculum_path(
     *,
     whole: bool,
     mixed: bool,
+    bound: int | None,
 ) -> Path:
     """Return the path for checked parameters. ``epochs`` is None for refitted members.
 
@@ -59,6 +63,7 @@ def curriculum_path(
     course. Members of an ``earlier`` fit stay the generalists or specialists they are.
     In a ``mixed`` list the refitted members stay generalists, if the course is free:
     routing between the kinds does no better than one weight, and refits cost time.
+    Under a ``bound`` on their samples, all members begin again after the generalists.
     """
     stepwise = epochs is not None
     course = ["init", "estimators_per_sample", "capacity"]
@@ -67,22 +72,30 @@ def curriculum_path(
     from_generalists = free and not (earlier and earlier.specialists)
 
     init = _init(params, stepwise=stepwise, from_generalists=from_generalists)
+    init = "kmeans" if bound and is_auto(params["init"]) else init
     curriculum = _curriculum(
         params,
         stepwise=stepwise,
         general=init == "bootstrap",
-        only_stepwise=free and mixed,
+        only_stepwise=free and mixed and not bound,
+        bound=bound,
     )
-    size = 1.0 if init == "bootstrap" else curriculum.estimators_per_sample[0]
+    size = (
+        1.0
+        if init == "bootstrap" and not bound
+        else curriculum.estimators_per_sample[0]
+    )
     n_stages, n_cycles = params["n_stages"], params["cycles_per_stage"]
     steps = curriculum_steps(init, size, n_stages, n_cycles)
 
     if earlier:
         steps = plain_steps("bootstrap", 1.0, n_stages) if from_generalists else steps
-    elif free and epochs is not None:
+    elif free and epochs is not None and not bound:
         steps = ending_anywhere(with_opening(steps, epochs))
     elif free:
-        generalists = Step(0, (Span(),), "bootstrap", opening=True)
+        generalists = Step(
+            0, (Span(),), RANDOM_SUBSETS if bound else "bootstrap", opening=True
+        )
         steps = ending_anywhere([generalists, *with_opening(steps)])
     elif init:
         steps = with_opening(steps)
@@ -112,12 +125,19 @@ def _init(
 
 
 def _curriculum(
-    params: Mapping[str, Any], *, stepwise: bool, general: bool, only_stepwise: bool
+    params: Mapping[str, Any],
+    *,
+    stepwise: bool,
+    general: bool,
+    only_stepwise: bool,
+    bound: int | None,
 ) -> CurriculumParams:
     def setting(name: str, default: Any) -> Any:
         return default if is_auto(params[name]) else params[name]
 
-    per_sample, smoothing, background = _DEFAULTS[stepwise, general]
+    per_sample, smoothing, background = (
+        _BOUNDED if bound else _DEFAULTS[stepwise, general]
+    )
     k = _ends("estimators_per_sample", setting("estimators_per_sample", per_sample))
     return CurriculumParams(
         params["n_stages"],
@@ -128,9 +148,10 @@ def _curriculum(
         params["diversity_decay"],
         setting("loss_smoothing", smoothing),
         setting("background", background),
-        is_auto(params["background"]),
+        is_auto(params["background"]) and not bound,
         params["n_neighbors"],
         only_stepwise,
+        bound,
     )
 
 

@@ -1,20 +1,27 @@
 """The ensembles that train their members into complementary experts."""
 
+import math
 from collections.abc import Mapping
 from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
+from sk_dive._data.params import check_number, is_auto
 from sk_dive._data.types import Estimator, Seed
 from sk_dive._ensemble.curriculum_path import check_curriculum, curriculum_path
 from sk_dive._ensemble.path import Path
 from sk_dive._ensemble.run import Run
+from sk_dive._ensemble.settings import check_settings
 from sk_dive._ensemble.staged import StagedEnsemble
 from sk_dive._ensemble.state import FitState
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
 from sk_dive._ensemble.validation import Split
 from sk_dive._ensemble.warm_start import EarlierFit
 from sk_dive._members.kinds import is_incremental
+from sk_dive._members.spec import listed_estimators
+
+#: ``n_estimators="auto"`` gives each sample this many members, and is at least this.
+_MEMBERS_A_SAMPLE, _FEWEST_MEMBERS = 3, 10
 
 #: The published method, with every addition of this library switched off.
 PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
@@ -38,11 +45,42 @@ PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
 class DiverseEnsemble(StagedEnsemble):
     """The path that classifier and regressor share."""
 
+    samples_per_estimator: int | None
     init_: str | None
 
+    @property
+    def n_estimators_(self) -> int:
+        """The number of members."""
+        return len(self.estimators_)
+
+    @property
+    def _most_samples(self) -> int | None:
+        return self.samples_per_estimator
+
     def _check_params(self) -> None:
-        super()._check_params()
-        check_curriculum(self.get_params(deep=False))
+        params, bound = self.get_params(deep=False), self.samples_per_estimator
+        check_number("n_estimators", self.n_estimators, 1, integer=True, also=["auto"])
+        check_number("samples_per_estimator", bound, 2, integer=True, also=[None])
+        check_settings(params)
+        check_curriculum(params)
+        if bound and self.warm_start:
+            raise ValueError(
+                f"samples_per_estimator={bound} draws the members' regions anew in "
+                "each fit, so none can go on; pass warm_start=False."
+            )
+
+    def _n_members(self, n_samples: int) -> int:
+        bound = self.samples_per_estimator or math.inf
+        if is_auto(self.n_estimators):
+            enough = math.ceil(_MEMBERS_A_SAMPLE * n_samples / bound)
+            return max(enough, _FEWEST_MEMBERS, len(listed_estimators(self._spec)))
+        if self.n_estimators < (needed := math.ceil(n_samples / bound)):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} members of samples_per_estimator="
+                f"{bound} cannot cover {n_samples} samples; pass n_estimators={needed} "
+                "or more, or 'auto'."
+            )
+        return self.n_estimators
 
     def _path(
         self,
@@ -52,9 +90,16 @@ class DiverseEnsemble(StagedEnsemble):
         *,
         whole: bool = False,
     ) -> Path:
-        params, epochs = self.get_params(deep=False), self._epochs(members, n_samples)
-        mixed = len(set(map(is_incremental, members))) > 1
-        return curriculum_path(params, epochs, earlier, whole=whole, mixed=mixed)
+        params = self.get_params(deep=False) | {"n_estimators": len(members)}
+        epochs, bound = self._epochs(members, n_samples), self.samples_per_estimator
+        return curriculum_path(
+            params,
+            epochs,
+            earlier,
+            whole=whole,
+            mixed=len(set(map(is_incremental, members))) > 1,
+            bound=bound if bound and bound < n_samples else None,
+        )
 
     def _set_run(self, run: Run, state: FitState, split: Split) -> None:
         super()._set_run(run, state, split)
@@ -76,8 +121,13 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
         "tabular" is a list of those nets and of histogram boosting, for raw tables.
-    n_estimators : int, default=10
-        The number of members.
+    n_estimators : int or "auto", default=10
+        The number of members. "auto" is enough under ``samples_per_estimator`` for each
+        sample to have about three, and at least 10.
+    samples_per_estimator : int, default=None
+        No member is ever fitted on more samples than this, and the fit's cost grows
+        only in line with ``n_samples``. It lets a slow model learn from a big table;
+        see :doc:`/big_tables`. It rules out ``warm_start`` and :meth:`partial_fit`.
     n_stages : int, default=4
         The most stages. The limits and the diversity weights move between them.
     cycles_per_stage : int, default=1
@@ -172,10 +222,14 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         no samples. Nets take float32 and predict indices into ``classes_``.
     classes_ : ndarray of shape (n_classes,)
         The labels.
+    n_estimators_ : int
+        The number of members.
     init_ : str or None
-        The start of the members that were kept.
+        The start of the members that were kept. It is "subsets" for the generalists
+        under ``samples_per_estimator``.
     assignment_ : ndarray of bool, shape (n_samples, n_estimators)
-        Which member held which row of X at the end.
+        Which member held which row of X at the end. It is a sparse array if
+        ``samples_per_estimator`` is less than ``n_samples``.
     aggregator_ : aggregator
         The fitted aggregator.
     aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
@@ -225,8 +279,9 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     def __init__(
         self,
         estimator: Any = None,
-        n_estimators: int = 10,
+        n_estimators: int | str = 10,
         *,
+        samples_per_estimator: int | None = None,
         n_stages: int = 4,
         cycles_per_stage: int = 1,
         steps_per_cycle: int | str = "auto",
@@ -259,6 +314,7 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
+        self.samples_per_estimator = samples_per_estimator
         self.n_stages = n_stages
         self.cycles_per_stage = cycles_per_stage
         self.steps_per_cycle = steps_per_cycle
@@ -303,8 +359,13 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
         means :class:`sk_dive.nets.DefaultNetRegressor`. A list of regressors or of
         (name, regressor) pairs is cycled, and pairs are searched as ``name__param``.
         "tabular" is a list of those nets and of histogram boosting, for raw tables.
-    n_estimators : int, default=10
-        The number of members.
+    n_estimators : int or "auto", default=10
+        The number of members. "auto" is enough under ``samples_per_estimator`` for each
+        sample to have about three, and at least 10.
+    samples_per_estimator : int, default=None
+        No member is ever fitted on more samples than this, and the fit's cost grows
+        only in line with ``n_samples``. It lets a slow model learn from a big table;
+        see :doc:`/big_tables`. It rules out ``warm_start`` and :meth:`partial_fit`.
     n_stages : int, default=4
         The most stages. The limits and the diversity weights move between them.
     cycles_per_stage : int, default=1
@@ -394,10 +455,14 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     ----------
     estimators_ : list of regressors
         The fitted members. A constant predictor stands in for one that had no samples.
+    n_estimators_ : int
+        The number of members.
     init_ : str or None
-        The start of the members that were kept.
+        The start of the members that were kept. It is "subsets" for the generalists
+        under ``samples_per_estimator``.
     assignment_ : ndarray of bool, shape (n_samples, n_estimators)
-        Which member held which row of X at the end.
+        Which member held which row of X at the end. It is a sparse array if
+        ``samples_per_estimator`` is less than ``n_samples``.
     aggregator_ : aggregator
         The fitted aggregator.
     aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
@@ -443,8 +508,9 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     def __init__(
         self,
         estimator: Any = None,
-        n_estimators: int = 10,
+        n_estimators: int | str = 10,
         *,
+        samples_per_estimator: int | None = None,
         n_stages: int = 4,
         cycles_per_stage: int = 1,
         steps_per_cycle: int | str = "auto",
@@ -476,6 +542,7 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
+        self.samples_per_estimator = samples_per_estimator
         self.n_stages = n_stages
         self.cycles_per_stage = cycles_per_stage
         self.steps_per_cycle = steps_per_cycle

@@ -16,16 +16,16 @@ from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
-from sk_dive._ensemble.aggregator import route
 from sk_dive._ensemble.base import BaseEnsemble
+from sk_dive._ensemble.routing import route
 from sk_dive._ensemble.seeds import FOLDS, MEMBERS
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin
 from sk_dive._ensemble.validation import Rows, check_cv, user_folds
 from sk_dive._members.alone import fit_alone, numbered
 from sk_dive._members.fitting import Recipe
-from sk_dive._members.kinds import is_frozen, is_net
+from sk_dive._members.kinds import holds_net, is_frozen
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.spec import templates
+from sk_dive._members.spec import listed_estimators, templates
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
 
@@ -151,16 +151,14 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
 
     def _route_disputed(self, X: Samples) -> Array:
         """Return class indices, asking the aggregator only where members differ."""
-        aggregator, outputs = self.aggregator_, self._outputs(X)
-        votes = outputs.argmax(axis=2)[:, self._active]
+        outputs = self._outputs(X)[:, self._active]
+        votes = outputs.argmax(axis=2)
         best = votes[:, 0].copy()
         disputed = np.flatnonzero((votes != best[:, None]).any(axis=1))
         if len(disputed):
-            outputs = outputs[disputed][:, self._active]
-            Z = self._embed(take_rows(X, disputed))
-            routed = route(aggregator, Z, outputs.shape[1], lambda _: outputs)
-            answer = aggregator.combine(*routed)
-            best[disputed] = answer.argmax(axis=1)
+            Z, m = self._embed(take_rows(X, disputed)), len(self._active)
+            routed = route(self.aggregator_, Z, m, lambda *_: outputs[disputed])
+            best[disputed] = self._combined(routed).argmax(axis=1)
         return best
 
     def fit(
@@ -210,9 +208,8 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         fit_params: Mapping[str, Any],
     ) -> None:
         self._check_params()
-        pool = templates(
-            self.estimators, len(self.estimators), labels=True, name="estimators"
-        )
+        m = len(listed_estimators(self.estimators))
+        pool = templates(self.estimators, m, labels=True, name="estimators")
         data = self._prepare(pool, X, y, sample_weight, groups, fit_params)
         data = self._with_frozen_classes(data, pool)
         checksum, data = _label_checksum(data), self._class_weighted(data)
@@ -226,7 +223,7 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         learns = given is None or given.needs_outputs
         folds = self._folds(data, X, y, groups) if recipes and learns else []
         # Nets in threads would share torch's generator.
-        nets = any(map(is_net, pool))
+        nets = any(map(holds_net, pool))
         with Workers(data, self.n_jobs) as workers:
             tasks: list[Any] = [(recipe,) for recipe in recipes]
             fitted = iter(workers.map(fit_alone, tasks, processes_only=nets))
@@ -335,7 +332,8 @@ def _answer_held_out(data: TrainingSet, recipe: Recipe, fold: Rows) -> Array:
     train, test = fold
     member = fit_alone(data, recipe, train)
     with numbered(recipe.index):
-        return member_outputs([member], take_rows(data.X, test), data.task)[:, 0]
+        X = take_rows(data.X, test)
+        return member_outputs([member], X, data.task, may_abstain=True)[:, 0]
 
 
 def _label_checksum(data: TrainingSet) -> int:

@@ -13,8 +13,8 @@ from sk_dive._geometry.embedding import (
     learned_embedding,
     make_embedding,
 )
+from sk_dive._members.copies import seeded
 from sk_dive._members.kinds import is_net
-from sk_dive._members.spec import seeded
 from sk_dive._members.used_columns import used_columns
 
 _NAMES = "auto", "passthrough", "last_layer"

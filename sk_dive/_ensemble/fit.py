@@ -12,7 +12,6 @@ from sk_dive._ensemble.selection import Selection
 from sk_dive._ensemble.state import FitParams, FitState, RunState
 from sk_dive._ensemble.validation import Split
 from sk_dive._members.aims import aim_of
-from sk_dive._members.fitting import SUBSET_ERRORS
 from sk_dive._members.trainer import MemberError
 
 #: Is called after each step.
@@ -88,6 +87,7 @@ def _restart(path: Path, step: Step, split: Split, run: Run) -> RunState | None:
     span, stepwise = step.span, run.members.stepwise.any()
     if (
         not step.opening
+        and not path.bound
         and len(run.data) >= _MOST_SAMPLES * len(split.data)
         and (not stepwise or span.stop - span.start >= _ENOUGH_TRAINING * span.stop)
     ):
@@ -106,7 +106,7 @@ def _giving_up_on_failure(split: Split, state: FitState) -> Iterator[None]:
     try:
         yield
     except MemberError as error:
-        if not (split.optional and isinstance(error.__cause__, SUBSET_ERRORS)):
+        if not split.optional:
             raise
         state.selection, state.final, state.failure = (
             Selection(),

@@ -2,7 +2,9 @@
 
 from sk_dive._data.memory import check_memory
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._ensemble.aggregator import n_aggregator_samples
+from sk_dive._ensemble.aggregator import n_aggregator_samples, reads_candidates
+from sk_dive._ensemble.curriculum import CurriculumParams
+from sk_dive._ensemble.shortlist import N_GENERALISTS
 from sk_dive.aggregation import BaseAggregator
 
 #: Bytes for each (sample, member) pair: losses, rewards and the solver's heap.
@@ -14,14 +16,19 @@ _PER_OUTPUT = 16
 
 
 def check_footprint(
-    data: TrainingSet, m: int, n_neighbors: int | None, aggregator: BaseAggregator
+    data: TrainingSet,
+    m: int,
+    curriculum: CurriculumParams | None,
+    aggregator: BaseAggregator,
 ) -> None:
-    """Refuse a fit that of m members that is too large, naming its largest part."""
-    n = len(data)
-    cells = m * data.task.n_outputs
+    """Refuse a fit of m members that is too large, naming its largest part."""
+    n, width, n_neighbors = len(data), m, curriculum.n_neighbors if curriculum else 0
+    if curriculum and curriculum.bound:
+        width = min(m, max(N_GENERALISTS, *curriculum.estimators_per_sample))
+    cells = (width if reads_candidates(aggregator) else m) * data.task.n_outputs
     parts = [
         (
-            _PER_PAIR * n * m,
+            _PER_PAIR * n * width,
             f"{n:,} samples by n_estimators={m}",
             "pass fewer members, or fewer samples at a time to partial_fit",
         ),

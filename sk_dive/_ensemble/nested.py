@@ -1,5 +1,6 @@
 """How parameters, tags and metadata reach the estimators inside an ensemble."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -17,6 +18,7 @@ from sklearn.utils.metadata_routing import (
 from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
+from sk_dive._members.copies import fresh_copy
 from sk_dive._members.fitting import PerSample
 from sk_dive._members.kinds import (
     has_tags,
@@ -62,6 +64,16 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         """Delete those of the attributes that exist."""
         for name in vars(self).keys() & names:
             delattr(self, name)
+
+    def __sklearn_clone__(self) -> Self:
+        try:
+            return super().__sklearn_clone__()
+        except RuntimeError:  # A member copies its parameters, which clone refuses.
+            bare = copy.copy(self)
+            setattr(bare, self._spec_name, None)
+            twin = BaseEstimator.__sklearn_clone__(bare)
+            setattr(twin, self._spec_name, fresh_copy(getattr(self, self._spec_name)))
+            return twin
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters, with those of named members as ``name__param``.

@@ -12,6 +12,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from sk_dive._ensemble.curriculum import CurriculumParams
+from sk_dive._ensemble.shortlist import RANDOM_SUBSETS
 from sk_dive._ensemble.starts import GENERAL
 from sk_dive._members.trainer import Span
 
@@ -48,7 +49,9 @@ class Step:
 
     @property
     def may_route(self) -> bool:
-        """Whether routers are tried: not on generalists that have hardly trained."""
+        """Whether routers are tried: not on generalists that have seen little."""
+        if self.init == RANDOM_SUBSETS:
+            return False
         return self.specialists or not self.opening or self.span == Span()
 
     def __str__(self) -> str:
@@ -83,6 +86,11 @@ class Path:
         return cls(numbered, steps[-1].stage + 1, cycles_per_stage, curriculum)
 
     @property
+    def bound(self) -> int | None:
+        """The most samples that a member may hold, if that is fewer than all."""
+        return self.curriculum.bound if self.curriculum else None
+
+    @property
     def open_ended(self) -> bool:
         """Whether there is a choice of where to end."""
         return any(step.may_end for step in self.steps[:-1])
@@ -93,10 +101,10 @@ class Path:
         return replace(self, steps=tuple(steps))
 
     def without_choice(self) -> "Path":
-        """Return the path to take if nothing can be validated: the simplest one."""
+        """Return the simplest path that uses every sample, if nothing is validated."""
         if not self.open_ended:
             return self
-        first = self.steps[0]
+        first = next(step for step in self.steps if step.init != RANDOM_SUBSETS)
         steps = plain_steps(first.init, first.size, self.n_stages)
         return Path.of(steps, self.cycles_per_stage, self.curriculum)
 

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from sk_dive._data.types import Array
+from sk_dive._ensemble.aggregator import Shown
 from sk_dive._ensemble.calibration import calibrated, fit_mean, fit_temperature
 from sk_dive._ensemble.candidates import (
     FoldOutputs,
@@ -72,10 +73,12 @@ class Selection:
     """The candidates so far, and the one that is ``chosen``.
 
     With ``n_iter_no_change``, steps are compared as early stopping compares them: by
-    their validation score alone. ``stage_scores`` holds that score for each stage.
+    their validation score alone. ``stage_scores`` holds that score for each stage. If
+    stages are ``costly``, the search ends with the first that does not clearly gain.
     """
 
     n_iter_no_change: int | None = None
+    costly: bool = False
     candidates: list[Candidate] = field(default_factory=list)
     chosen: Candidate | None = None
     stage_scores: dict[int, float] = field(default_factory=dict)
@@ -115,7 +118,8 @@ class Selection:
         stalled = last.step.index - top.step.index >= _PATIENCE
         behind = round(top.score - last.score - _HOPELESS * top.noise(last), 9) > 0
         hopeless = last.step.specialists and behind
-        return impatient and (stalled or hopeless)
+        fruitless = self.costly and last.step.assigns and last is not self.chosen
+        return impatient and (stalled or hopeless or fruitless)
 
     def table(self) -> dict[str, list[Any]]:
         """Return the ``selection_`` attribute."""
@@ -134,6 +138,8 @@ class Selection:
             return True
         if self.n_iter_no_change:
             return candidate.validation_score > self.chosen.validation_score
+        if self.costly and candidate.step.assigns and not self.chosen.plain:
+            return candidate.score - self.chosen.score > candidate.noise(self.chosen)
         return candidate.beats(self.chosen)
 
 
@@ -161,10 +167,11 @@ def default_aggregator(
     return earlier if type(earlier) in (LocalLoss, kind) else kind()
 
 
-def mean_params(aggregator: BaseAggregator, *training: Array) -> dict[str, Any]:
-    """Return the parameters that keep the mean of training (Z, outputs, y, weight)."""
-    _, _, y, weight = training
-    return fit_mean(training_answers(aggregator, *training), y, weight, aggregator)
+def mean_params(aggregator: BaseAggregator, shown: Shown) -> dict[str, Any]:
+    """Return the parameters that keep the mean of the training samples."""
+    return fit_mean(
+        training_answers(aggregator, shown), shown.y, shown.weight, aggregator
+    )
 
 
 def _automatic(
@@ -209,7 +216,7 @@ def _calibrated(
     aggregator.set_params(**params)
     parts = np.split(answer, np.cumsum([len(fold.Z_val) for fold in folds])[:-1])
     answers = [
-        calibrated(part, y, **params | mean_params(aggregator, *fold.training))
+        calibrated(part, y, **params | mean_params(aggregator, fold.training))
         for part, fold in zip(parts, folds, strict=True)
     ]
     own = _candidate(step, aggregator, np.vstack(answers), scorer, keeps_mean=True)

@@ -13,7 +13,6 @@ from sk_dive._ensemble.validation import check_cv
 
 def check_settings(params: Mapping[str, Any]) -> None:
     """Raise on the first parameter that is not valid."""
-    check_number("n_estimators", params["n_estimators"], 1, integer=True)
     check_number("n_stages", params["n_stages"], 1, integer=True)
     check_number(
         "steps_per_cycle", params["steps_per_cycle"], 1, integer=True, also=["auto"]

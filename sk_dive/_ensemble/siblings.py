@@ -1,5 +1,6 @@
 """The ordinary ensembles, on the same members and aggregators."""
 
+import warnings
 from numbers import Integral
 from os import PathLike
 from typing import Any
@@ -11,9 +12,12 @@ from sk_dive._data.rows import is_slice_container
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Seed
 from sk_dive._ensemble.path import Path, ending_anywhere, plain_steps, with_opening
+from sk_dive._ensemble.run import Run
 from sk_dive._ensemble.seeds import SUBSETS
 from sk_dive._ensemble.staged import StagedEnsemble
+from sk_dive._ensemble.state import FitState
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin
+from sk_dive._ensemble.validation import Split
 from sk_dive._ensemble.warm_start import EarlierFit
 
 
@@ -196,6 +200,17 @@ class RandInitEnsembleClassifier(PlainEnsemble):
 
     def _start(self) -> tuple[str, float]:
         return "all", 1.0
+
+    def _set_run(self, run: Run, state: FitState, split: Split) -> None:
+        super()._set_run(run, state, split)
+        if twins := run.members.twins():
+            warnings.warn(
+                "Members {} and {} came out alike, since they differ only in a seed "
+                "that has no effect; use a member with randomness, or "
+                "BaggingEnsembleClassifier.".format(*twins),
+                UserWarning,
+                stacklevel=4,
+            )
 
 
 class RegionEnsembleClassifier(RandInitEnsembleClassifier):

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -12,7 +14,7 @@ from sklearn.base import ClassifierMixin, clone, is_classifier
 from sklearn.utils.metaestimators import available_if
 
 from sk_dive._data.checks import check_weights, declared_task
-from sk_dive._data.params import derive_seed, is_auto
+from sk_dive._data.params import check_number, derive_seed, is_auto
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.base import BaseEnsemble
@@ -36,6 +38,7 @@ from sk_dive._ensemble.validation import (
     user_folds,
 )
 from sk_dive._ensemble.warm_start import EarlierFit, origins_of
+from sk_dive._members.copies import fresh_copy
 from sk_dive._members.fitting import epochs_alone
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.members import Setup
@@ -52,14 +55,15 @@ _FIXED_WHILE_WARM = "n_estimators", "max_features", "devices", "class_weight"
 
 def _learns_in_batches(ensemble: "StagedEnsemble") -> bool:
     members = listed_estimators(ensemble._spec)
-    return all(is_incremental(member) or is_frozen(member) for member in members)
+    stepwise = all(is_incremental(member) or is_frozen(member) for member in members)
+    return stepwise and ensemble._most_samples is None
 
 
 class StagedEnsemble(BaseEnsemble):
     """Trains its members along a path. A subclass says which, in ``_path``."""
 
     estimator: Any
-    n_estimators: int
+    n_estimators: Any
     n_stages: int
     steps_per_cycle: int | str
     engine: str
@@ -74,11 +78,15 @@ class StagedEnsemble(BaseEnsemble):
     n_jobs: int | None
     warm_start: bool
     verbose: int
-    assignment_: Array
+    assignment_: Any
     #: The share of its samples that the last fit set aside.
     _fraction: float | None
     _origins: list[Estimator | None]
     _settings: dict[str, Any]
+
+    @property
+    def _most_samples(self) -> int | None:
+        return None
 
     @property
     def _spec(self) -> Any:
@@ -135,8 +143,9 @@ class StagedEnsemble(BaseEnsemble):
             fit_params = self._with_groups(fit_params, groups)
             data = self._prepare(members, X, y, sample_weight, groups, fit_params)
             data = self._class_weighted(data)
+            members = list(islice(cycle(members), self._n_members(len(data))))
             given = self._given_validation(data, X_val, y_val, sample_weight_val)
-            warm = self._warm_members(earlier, "warm_start=True")
+            warm = self._warm_members(earlier, len(members), "warm_start=True")
 
             cv, overridden = self.cv, given or self.validation_fraction or earlier
             if not (overridden or isinstance(cv, str | Integral)):
@@ -155,7 +164,8 @@ class StagedEnsemble(BaseEnsemble):
             params = self._fit_params(members, split, path, fit_params, warm)
 
             patience = self.n_iter_no_change if self.early_stopping else None
-            state, callbacks = FitState(self._seed, Selection(patience)), []
+            selection = Selection(patience, costly=bool(path.bound))
+            state, callbacks = FitState(self._seed, selection), []
             if checkpoint:
                 probe = Probe(params, split.data)
                 state = saved[0] if saved and probe.confirms(*saved) else state
@@ -201,7 +211,7 @@ class StagedEnsemble(BaseEnsemble):
                 self._check_parts(members)
                 batch = self._labelled(X, y, sample_weight)
                 self._seed = derive_seed(self._seed, REPLAY)
-            warm = self._warm_members(earlier, "partial_fit")
+            warm = self._warm_members(earlier, len(members), "partial_fit")
             if earlier and old is None and earlier.aggregator.needs_outputs:
                 warnings.warn(
                     "fit keeps none of its samples, so from now on the aggregator "
@@ -249,7 +259,7 @@ class StagedEnsemble(BaseEnsemble):
                 fixed=run.fixed_members(run.last_step) is not None,
             )
             if pool is None:
-                self._fit_aggregator(aggregator, run.data, run.members.outputs)
+                self._set_aggregator(aggregator, run.data, run.shown_to)
             else:
                 self._fit_aggregator(aggregator, pool)
         if failure := state.failure or split.failure:
@@ -259,14 +269,13 @@ class StagedEnsemble(BaseEnsemble):
 
     def _set_run(self, run: Run, state: FitState, split: Split) -> None:
         """Set the fitted attributes, but for the aggregator."""
-        assert run.assignment is not None
-        selection, position = state.selection, run.data.position
+        selection = state.selection
         self._set_members(run.members.export(), run.members.trained)
         self._set_selection(selection)
         self._specialists = run.last_step.specialists
         self.embedding_ = run.embedding
         self.engine_ = run.members.engine
-        self.assignment_ = run.assignment[position] & (position >= 0)[:, None]
+        self.assignment_ = run.users_assignment()
         records = state.folds[0].records if split.set_aside else run.records
         self.history_ = history(records, selection.stage_scores)
         self._forget("best_stage_")
@@ -324,7 +333,9 @@ class StagedEnsemble(BaseEnsemble):
         # Warm members have seen the samples of every fold.
         if warm or (is_auto(self.cv) and not has_choice):
             return Split(data)
-        return cv_split(data, cv, weight, derive_seed(self._seed, FOLDS))
+        split = cv_split(data, cv, weight, derive_seed(self._seed, FOLDS))
+        # Under a bound, a member would get no more samples without the folds.
+        return replace(split, optional=False) if path.bound else split
 
     def _given_validation(
         self, data: TrainingSet, X_val: Samples, y_val: Any, sample_weight_val: Any
@@ -357,11 +368,10 @@ class StagedEnsemble(BaseEnsemble):
                 f"estimator='tabular' takes one target, and y has {data.y.shape[1]}; "
                 "wrap the ensemble in MultiOutputRegressor, or pass estimator=None."
             )
-        n_neighbors = path.curriculum.n_neighbors if path.curriculum else 0
-        check_footprint(data, m, n_neighbors, aggregator or LocalLoss())
+        check_footprint(data, m, path.curriculum, aggregator or LocalLoss())
         steps = None if isinstance(self.steps_per_cycle, str) else self.steps_per_cycle
         setup = Setup(
-            Budget(path.n_stages * path.cycles_per_stage, steps),
+            Budget(path.n_stages * path.cycles_per_stage, steps, self._most_samples),
             self.engine,
             self.n_jobs,
             self.reset_weights,
@@ -389,7 +399,7 @@ class StagedEnsemble(BaseEnsemble):
         if self.checkpoint_dir is None:
             return None
         # The folds themselves name the fit, since a splitter may draw others next time.
-        params = clone(self.get_params(deep=False) | {"cv": cv}, safe=False)
+        params = fresh_copy(self.get_params(deep=False) | {"cv": cv})
         if self.random_state is not None:
             params["random_state"] = self._seed
         return Checkpoint(params, [type(self).__name__, inputs])
@@ -406,10 +416,10 @@ class StagedEnsemble(BaseEnsemble):
         )
 
     def _warm_members(
-        self, earlier: EarlierFit | None, call: str
+        self, earlier: EarlierFit | None, m: int, call: str
     ) -> list[Estimator | None] | None:
         """Record what the members begin as, and return those of ``earlier``, if any."""
-        self._origins = origins_of(self.estimator, self.n_estimators)
+        self._origins = origins_of(self.estimator, m)
         self._settings = {
             name: clone(getattr(self, name, None), safe=False)
             for name in _FIXED_WHILE_WARM
@@ -434,8 +444,12 @@ class StagedEnsemble(BaseEnsemble):
         self._settings = self._settings | {"n_estimators": len(kept)}
 
     def _check_params(self) -> None:
+        check_number("n_estimators", self.n_estimators, 1, integer=True)
         check_settings(self.get_params(deep=False))
+
+    def _n_members(self, n_samples: int) -> int:
+        return self.n_estimators
 
     def _templates(self) -> list[Estimator]:
         self._check_params()
-        return templates(self._spec, self.n_estimators, labels=is_classifier(self))
+        return templates(self._spec, self._n_members(1), labels=is_classifier(self))

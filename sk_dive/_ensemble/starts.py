@@ -7,11 +7,12 @@ from sklearn.metrics import euclidean_distances
 from sk_dive._data.params import derive_seed
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
+from sk_dive._ensemble.shortlist import RANDOM_SUBSETS
 
 #: k-means finds its centres on at most this many samples.
 _MAX_CLUSTERED = 20_000
 #: After these starts every member has seen samples from everywhere.
-GENERAL = "all", "bagging", "bootstrap"
+GENERAL = "all", "bagging", "bootstrap", RANDOM_SUBSETS
 
 
 def start_weights(

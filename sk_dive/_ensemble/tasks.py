@@ -1,16 +1,21 @@
 """The prediction methods of classifiers and of regressors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
+from sk_dive._data.pairs import Pairs
 from sk_dive._data.task import Task
-from sk_dive._data.types import Array, Samples
-from sk_dive._members.kinds import has_tags, is_net
+from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._ensemble.routing import Routed
+from sk_dive._members.kinds import has_tags, is_net, offers_std
+from sk_dive._members.pool import member_stds
 from sk_dive._members.spec import listed_estimators
+from sk_dive.aggregation import BaseAggregator
+from sk_dive.aggregation._mixing import mix
 
 
 class ProbabilityClassifier(ClassifierMixin):
@@ -100,23 +105,65 @@ class EnsembleRegressorMixin(RegressorMixin):
     _answer: Callable[..., Array]
     _outputs: Callable[..., Array]
     _checked: Callable[..., Samples]
+    _routed: Callable[..., Iterator[tuple[Samples, Routed]]]
+    _combined: Callable[..., Array]
+    _among_all: Callable[..., Pairs]
+    _active: Array
     _spec: Any
     _task: Task
+    aggregator_: BaseAggregator
+    estimators_: list[Estimator]
 
-    def predict(self, X: Samples) -> Array:
+    def predict(
+        self, X: Samples, return_std: bool = False
+    ) -> Array | tuple[Array, Array]:
         """Predict the targets, running only the members that are selected.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             The samples.
+        return_std : bool, default=False
+            Whether to return the uncertainty too. The members' own ``predict`` must
+            offer it, as a Gaussian process and a Bayesian ridge do.
 
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        std : ndarray of the same shape
+            Only with ``return_std``. The standard deviation of the mixture of the
+            members that are asked: their own, and how far they disagree.
         """
-        answer = self._answer(self._checked(X))
-        return self._task.decode(answer)
+        X, decode = self._checked(X), self._task.decode
+        if not return_std:
+            return decode(self._answer(X))
+        self._check_offers_std()
+        parts = [(self._combined(r), self._std(own, r)) for own, r in self._routed(X)]
+        answers, stds = zip(*parts, strict=True)
+        return decode(np.vstack(answers)), decode(np.vstack(stds))
+
+    def _check_offers_std(self) -> None:
+        if not self.aggregator_.has_member_weights:
+            raise ValueError(
+                f"return_std=True needs the members' shares, which "
+                f"{type(self.aggregator_).__name__} lacks; pass another aggregator."
+            )
+        for index in self._active:
+            if not offers_std(member := self.estimators_[index]):
+                raise TypeError(
+                    f"return_std=True needs members whose predict takes it, and that "
+                    f"of member {index} ({type(member).__name__}) does not; use one "
+                    "such as GaussianProcessRegressor or BayesianRidge."
+                )
+
+    def _std(self, X: Samples, routed: Routed) -> Array:
+        pairs, outputs, weights, unanswered = routed
+        asked, members = weights > 0, self.estimators_
+        stds = member_stds(members, X, self._task, asked, self._among_all(pairs))
+        spread = outputs - mix(outputs, weights)[:, None]
+        std = np.sqrt(mix(stds**2 + spread**2, weights))
+        std[unanswered] = np.nan
+        return std * np.asarray(getattr(self.aggregator_, "scale", 1.0))
 
     def member_predictions(self, X: Samples) -> Array:
         """Ask every member for its prediction.

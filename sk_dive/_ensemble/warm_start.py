@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import clone
-
 from sk_dive._data.types import Estimator
 from sk_dive._ensemble.digest import digest
+from sk_dive._members.copies import fresh_copy
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.spec import listed_estimators
 from sk_dive.aggregation import BaseAggregator
@@ -59,7 +58,7 @@ class EarlierFit:
 
 def origins_of(estimator: Any, n_members: int) -> list[Estimator | None]:
     """Return a copy of each member as the user wrote it, be that None or "tabular"."""
-    listed = [clone(m, safe=False) for m in listed_estimators(estimator)] or [None]
+    listed = [fresh_copy(m) for m in listed_estimators(estimator)] or [None]
     return [listed[index % len(listed)] for index in range(n_members)]
 
 

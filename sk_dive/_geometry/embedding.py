@@ -7,7 +7,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sk_dive._data.rows import chunks, n_rows, numeric_view, take_columns, take_rows
+from sk_dive._data.rows import (
+    chunks,
+    n_rows,
+    numeric_view,
+    own_copy,
+    take_columns,
+    take_rows,
+)
 from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
@@ -145,7 +152,7 @@ def learned_embedding(
 def given_embedding(transformer: Estimator, data: TrainingSet, seed: int) -> Embedding:
     """Fit the user's transformer in place, or take X itself if that is None."""
     if transformer is not None:
-        transformer.fit(data.X, data.task.decode(data.y))
+        transformer.fit(own_copy(data.X), data.task.decode(data.y))
     Z = _given_numbers(transformer, data.X)
     wide = sparse.issparse(Z) and Z.shape[1] > 4 * MAX_WIDTH
     return make_embedding(
@@ -156,7 +163,7 @@ def given_embedding(transformer: Estimator, data: TrainingSet, seed: int) -> Emb
 
 
 def _given_numbers(given: Estimator, X: Samples) -> Samples:
-    Z = numeric_view(X if given is None else given.transform(X))
+    Z = numeric_view(X if given is None else given.transform(own_copy(X)))
     if Z is None or not np.isfinite(Z.data if sparse.issparse(Z) else Z).all():
         raise ValueError(
             f"embedding={'passthrough' if given is None else given!r} gave "

@@ -1,11 +1,17 @@
 """What members aim at by their own parameters, which the ensemble must not undo."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sk_dive._data.types import Estimator
 from sk_dive._members.kinds import params_named, unfrozen
+
+_MEDIAN_LOSSES = "absolute_error", "mae", "l1", "regression_l1", "reg:absoluteerror"
+#: The level of a loss that is given none: LightGBM's spelling, and CatBoost's.
+_DEFAULT_LEVELS = {"quantile": 0.9, "Quantile": 0.5}
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,21 @@ def _aim(member: Estimator) -> Aim:
         class_weight = "balanced"
     if not isinstance(class_weight, str | Mapping):
         class_weight = None
-    loss = str(first("loss", "objective") or "quantile")
+    return Aim(class_weight, _quantile(first))
+
+
+def _quantile(first: Callable[..., Any]) -> float | None:
+    """Read a quantile's level. ``first`` finds the first parameter that is set."""
+    loss = first("loss", "objective", "loss_function")
     # A model without a choice of loss may use "alpha" for anything.
-    names = ["quantile", "quantile_alpha"] + ["alpha"] * bool(
-        first("loss", "objective")
-    )
-    level = first(*names) if "quantile" in loss else None
-    level = 0.5 if loss == "absolute_error" else level
-    return Aim(class_weight, level if isinstance(level, float) else None)
+    level = first("quantile", "quantile_alpha", *["alpha"] * bool(loss))
+    name, _, options = str(loss or "quantile").lower().partition(":alpha=")
+    if name in _MEDIAN_LOSSES:
+        return 0.5
+    if "quantile" not in name:
+        return None
+    if options and "," not in options:  # as in "Quantile:alpha=0.9"
+        return float(options.partition(";")[0])
+    if level is None:
+        return _DEFAULT_LEVELS.get(str(loss))
+    return float(level) if isinstance(level, float | np.floating) else None

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-from sklearn.base import clone
 
-from sk_dive._data.params import derive_seed
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.fitting import Recipe, refit
-from sk_dive._members.kinds import is_frozen, is_net, params_named
+from sk_dive._members.copies import seeded
+from sk_dive._members.fitting import Recipe
+from sk_dive._members.jobs import Job, run
+from sk_dive._members.kinds import is_frozen, is_net
 from sk_dive._members.members import Members
-from sk_dive._members.sklearn_trainer import check_repeats
+from sk_dive._members.repeats import check_repeats
 from sk_dive._members.trainer import MemberError, Subset
 
 
@@ -34,14 +34,9 @@ def fit_alone(
         with numbered(recipe.index), Members([model], data, recipe.seed) as members:
             members.train([subset])
             return members.export()[0]
-    check_repeats(recipe, data)
-    seeds = {
-        name: derive_seed(recipe.seed, index)
-        for index, (name, own) in enumerate(params_named(model, "random_state").items())
-        if own is None
-    }
-    seeded = clone(model).set_params(**seeds)
-    return refit(data, replace(recipe, template=seeded), subset)[0]
+    check_repeats(recipe.index, model, data)
+    recipe = replace(recipe, template=seeded(model, recipe.seed, keep_given=True))
+    return run(data, Job(recipe, None, np.arange(len(data)), subset, keeps=False))[0]
 
 
 @contextmanager

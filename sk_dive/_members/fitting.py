@@ -2,37 +2,26 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from sk_dive._data.rows import chunks, take_rows
-from sk_dive._data.task import Classification, error_unit, member_losses
+from sk_dive._data.rows import CHUNK_CELLS
+from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.aims import aim_of
-from sk_dive._members.kinds import (
-    counts_rows,
-    is_net,
-    params_named,
-    takes_validation,
-    takes_weights,
-)
-from sk_dive._members.pool import answer
+from sk_dive._members.copies import fresh_copy
+from sk_dive._members.kinds import holds_net, is_net, params_named, takes_validation
+from sk_dive._members.repeats import ways_to_weigh
 from sk_dive._members.stopping import fit_with_validation, stopping_fold
-from sk_dive._members.trainer import Budget, Subset, blame
-from sk_dive._members.widening import widening
+from sk_dive._members.trainer import Budget, Subset
 
-#: A member that counts rows gets its repeats back, up to about this many rows.
-_MAX_REPEATS = 100_000
-#: How a model fails when it has too few samples, or meets one unlike its own.
-SUBSET_ERRORS = ValueError, LookupError, ArithmeticError
-#: How a model refuses labels that are not indices. torch raises the last two.
-_REFUSALS = ValueError, TypeError, IndexError
+#: One call of ``partial_fit`` takes at most this many rows.
+_ROWS_A_CALL = CHUNK_CELLS // 256
 _BATCH_SIZE = 128
 _EPOCHS = 30
 _MIN_STEPS = 300
@@ -44,7 +33,8 @@ class Recipe:
 
     ``params`` maps ``"fit"`` and ``"partial_fit"`` to their routed parameters; a
     :class:`PerSample` value stands for an entry of the training set's metadata.
-    ``validation`` holds the samples that the user set aside, if any.
+    ``validation`` holds the samples that the user set aside, if any. No fit gets more
+    than ``most_samples`` rows.
     """
 
     index: int
@@ -53,6 +43,7 @@ class Recipe:
     columns: Array | None = None
     params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     validation: TrainingSet | None = None
+    most_samples: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,41 +53,39 @@ class PerSample:
     name: str
 
 
-def refit(data: TrainingSet, recipe: Recipe, subset: Subset) -> tuple[Estimator, Array]:
-    """Fit a fresh copy on the subset, and give it with its loss on every sample.
-
-    A model that fails on the subset, or on samples unlike it, gets more samples until
-    it works. Only a failure on the whole training set is the member's own.
-    """
-    data, subset = _as_seen_by(recipe, data, subset)
-    with blame(recipe.index, recipe.template):
-        for rows in widening(data, subset.rows, recipe.seed):
-            weight = data.weight.copy()
-            weight[subset.rows] = subset.weight
+def fit_afresh(data: TrainingSet, recipe: Recipe, subset: Subset) -> Estimator:
+    """Fit a fresh copy on the subset, in the first way that it accepts."""
+    own, validation = replace(data.subset(subset.rows), weight=subset.weight), None
+    if own.y.ndim == 1 and own.y.min() == own.y.max():
+        return stand_in(own, own.weight)
+    if takes_validation(recipe.template):
+        own, validation = _split_for_stopping(recipe, own)
+    errors = []
+    for rows, weight in ways_to_weigh(recipe.template, own, recipe.most_samples):
+        for as_indices in [False] + [True] * _may_need_indices(recipe.template, own):
             try:
-                member = _fit(recipe, data.subset(rows), weight[rows])
-                return member, losses_of(member, data)
-            except SUBSET_ERRORS:
-                if len(rows) == len(data):
-                    raise
-    raise AssertionError("the last subset is the whole training set")
+                return _fit(recipe, own.subset(rows), weight, validation, as_indices)
+            except MemoryError:
+                raise
+            except Exception as error:
+                errors.append(error)
+    raise errors[0]
 
 
 def continue_fit(
     data: TrainingSet, recipe: Recipe, member: Estimator, subset: Subset, steps: int
 ) -> Estimator:
     """Take ``steps`` mini-batch steps with ``partial_fit``."""
-    data, subset = _as_seen_by(recipe, data, subset)
-    batches = subset.batches(steps, _batch_size(member, len(data)))
-    with blame(recipe.index, member):
-        for part in chunks(steps, batches.shape[1] * 256):
-            own = data.subset(batches[part].ravel())
-            params = _params(recipe, "partial_fit", own)
-            if isinstance(data.task, Classification):
-                params["classes"] = data.task.classes
-            member.partial_fit(
-                _as_before(own.X, member), data.task.decode(own.y), **params
-            )
+    most = recipe.most_samples or math.inf
+    size = _batch_size(member, int(min(len(data), most)))
+    batches = subset.batches(steps, size)
+    steps_a_call = max(int(min(_ROWS_A_CALL, most)) // size, 1)
+    for start in range(0, steps, steps_a_call):
+        own = data.subset(batches[start : start + steps_a_call].ravel())
+        params = _params(recipe, "partial_fit", own)
+        if isinstance(data.task, Classification):
+            params["classes"] = data.task.classes
+        member.partial_fit(_as_before(own.X, member), data.task.decode(own.y), **params)
     return member
 
 
@@ -122,34 +111,10 @@ def epochs_alone(member: Estimator, n: int) -> float:
     return steps_alone(member, n) * _batch_size(member, n) / n
 
 
-def losses_of(member: Estimator, data: TrainingSet) -> Array:
-    """Give one member's loss on every training sample."""
-    unit = error_unit(data.y) if data.y.ndim == 2 else None
-    losses = np.empty(len(data), dtype=np.float32)
-    for part in chunks(len(data), data.task.n_outputs):
-        outputs = answer(member, take_rows(data.X, part), data.task)
-        losses[part] = member_losses(outputs[:, None], data.y[part], unit)[:, 0]
-    return losses
-
-
 def stand_in(data: TrainingSet, weight: Array) -> Estimator:
     """Fit the constant predictor that takes a member's place."""
     dummy = DummyClassifier() if data.y.ndim == 1 else DummyRegressor()
     return dummy.fit(np.zeros((len(data), 1)), data.task.decode(data.y), weight)
-
-
-def _as_seen_by(
-    recipe: Recipe, data: TrainingSet, subset: Subset
-) -> tuple[TrainingSet, Subset]:
-    """Keep the member's columns, and drop the class weights if it has its own."""
-    data = data.with_columns(recipe.columns)
-    if data.class_weight is None or aim_of([recipe.template]).class_weight is None:
-        return data, subset
-    weight = data.weight.copy()
-    weight[subset.rows] = subset.weight
-    subset = replace(subset, weight=data.without_class_weight(weight)[subset.rows])
-    weight = data.without_class_weight(data.weight)
-    return replace(data, weight=weight, class_weight=None), subset
 
 
 def _as_before(X: Samples, member: Estimator) -> Samples:
@@ -163,53 +128,44 @@ def _batch_size(member: Estimator, n: int) -> int:
     return min(n, size if isinstance(size, int) else 200)  # the MLPs' "auto"
 
 
-def _fit(recipe: Recipe, own: TrainingSet, weight: Array) -> Estimator:
-    if own.y.ndim == 1 and own.y.min() == own.y.max():
-        return stand_in(own, weight)
-    member = clone(recipe.template)
-    params, validation = {}, None
-    if takes_validation(member):
-        own, validation = _split_for_stopping(recipe, replace(own, weight=weight))
-        weight = own.weight
-    if takes_weights(member) and counts_rows(member):
-        copies = _copies(own, own.without_class_weight(weight))
-        rows = np.repeat(np.arange(len(own)), copies)
-        own, weight = own.subset(rows), (weight / copies)[rows]
-    if (weight != 1).any():
-        if takes_weights(member):
-            params["sample_weight"] = weight
-        else:
-            own = own.subset(np.repeat(np.arange(len(own)), _repeats(own, weight)))
+def _fit(
+    recipe: Recipe,
+    own: TrainingSet,
+    weight: Array | None,
+    validation: TrainingSet | None,
+    as_indices: bool,
+) -> Estimator:
+    """Fit a fresh copy on samples that it is free to alter."""
+    member = fresh_copy(recipe.template)
     if isinstance(own.task, Classification):
-        y = own.task.decode(own.y)
-        absent = set(own.task.classes.tolist()) - set(y.tolist())
+        absent = np.delete(own.task.classes, own.y).tolist()
         for name, by_class in params_named(member, "class_weight").items():
             if isinstance(by_class, dict):
                 kept = {k: v for k, v in by_class.items() if k not in absent}
                 member.set_params(**{name: kept})
+    params = {} if weight is None else {"sample_weight": weight}
     params |= _params(recipe, "fit", own)
-
-    def fit(model: Estimator, targets: Callable[[Array], Array]) -> None:
-        if validation is None:
-            model.fit(own.X, targets(own.y), **params)
-        else:
-            fit_with_validation(model, own, validation, targets, params)
-
-    with warnings.catch_warnings():
+    targets = np.array if as_indices else own.task.decode
+    with warnings.catch_warnings(), _own_generators(member, recipe.seed):
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        try:
-            fit(member, own.task.decode)
-        except _REFUSALS as error:
-            if not _may_need_indices(member, own):
-                raise
-            member = clone(member)
-            try:
-                fit(member, np.asarray)
-            except _REFUSALS:
-                raise error from None
-            member.predicts_indices_ = True
+        if validation is None:
+            member.fit(own.X, targets(own.y), **params)
+        else:
+            aside = validation.subset(np.arange(len(validation)))
+            fit_with_validation(member, own, aside, targets, params)
+    if as_indices:
+        member.predicts_indices_ = True
     return member
+
+
+def _own_generators(member: Estimator, seed: int) -> AbstractContextManager[Any]:
+    """Seed the global generators for a net inside a member, since it has no seed."""
+    if not holds_net(member):
+        return nullcontext()
+    from sk_dive._members.skorch.state import seeded
+
+    return seeded(seed, *params_named(member, "device").values())
 
 
 def _split_for_stopping(
@@ -224,27 +180,6 @@ def _split_for_stopping(
     if not len(rows := stopping_fold(own, recipe.index)):
         return own, own
     return own.subset(np.setdiff1d(np.arange(len(own)), rows)), own.subset(rows)
-
-
-def _copies(own: TrainingSet, weight: Array) -> Array:
-    """Count the rows that each sample stands for. Only whole weights are repeats."""
-    if (weight % 1).any():
-        weight = np.ones(len(own)) if own.copies is None else own.copies
-    share = min(1, max(_MAX_REPEATS, len(own)) / weight.sum())
-    return np.maximum(weight * share, 1).round().astype(np.intp)
-
-
-def _repeats(own: TrainingSet, weight: Array) -> Array:
-    """Turn weights into repeats, of which the lightest class has its own number.
-
-    Class weights are seldom whole, so what is left over is carried to the next sample
-    of the class.
-    """
-    if own.class_weight is None:
-        return weight.astype(np.intp)
-    order = np.argsort(own.y, kind="stable")
-    total = np.cumsum(weight[order] / own.class_factor.min()).round()
-    return np.diff(total, prepend=0).astype(np.intp)[np.argsort(order)]
 
 
 def _may_need_indices(member: Estimator, own: TrainingSet) -> bool:

@@ -35,6 +35,11 @@ def is_net(member: Estimator) -> bool:
     return any(kind.__module__ == "skorch.net" for kind in type(member).__mro__)
 
 
+def holds_net(member: Estimator) -> bool:
+    """Tell whether a member has a skorch net inside it, at any depth."""
+    return any(map(is_net, parts_of(member)))
+
+
 def is_default_net(member: Estimator) -> bool:
     """Tell whether a member is one of ``sk_dive.nets``, without importing torch."""
     return any(kind.__module__ == "sk_dive.nets" for kind in type(member).__mro__)
@@ -83,6 +88,11 @@ def takes_validation(member: Estimator) -> bool:
         and (type(member) is Pipeline or model is member)
         and not is_incremental(member)
     )
+
+
+def offers_std(member: Estimator) -> bool:
+    """Tell whether a fitted regressor can say how uncertain it is."""
+    return "return_std" in signature(last_step(unfrozen(member)).predict).parameters
 
 
 def counts_rows(member: Estimator) -> bool:

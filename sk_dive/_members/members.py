@@ -3,23 +3,28 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed
 from sk_dive._data.rows import chunks
 from sk_dive._data.task import MAX_LOSS, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
+from sk_dive._members.copies import seeded
 from sk_dive._members.fitting import Recipe, stand_in
 from sk_dive._members.kinds import is_default_net, is_frozen, is_incremental, is_net
+from sk_dive._members.repeats import check_repeats
 from sk_dive._members.sklearn_trainer import SklearnTrainer
-from sk_dive._members.spec import seeded
 from sk_dive._members.trainer import Budget, Span, Subset, Trainer
 from sk_dive._members.workers import Workers
 
 _WHOLE_FIT = Span()
+#: Members are told apart by their answers for this many samples.
+_N_COMPARED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +48,7 @@ class Setup:
 class MembersState:
     """What a fit knows of its members, so that it can go on in another process."""
 
-    losses: Array
+    losses: Array | None
     stale: Array
     subsets: list[Subset | None]
 
@@ -69,6 +74,10 @@ class Members:
     stepwise : ndarray of shape (n_members,)
         Whether each member learns step by step, and so gains from more cycles.
     engine : {"stacked", "separate", "mixed"}
+    pairs : Pairs
+        Each sample's candidates: every member, until :meth:`restrict` is called.
+    measured : ndarray of shape (n_measured,)
+        The samples on which losses are measured, at first all.
     """
 
     def __init__(
@@ -85,19 +94,20 @@ class Members:
         self._setup = setup
         self._seeds = [derive_seed(seed, index) for index in range(m)]
         self._start = _copies(fitted or [None] * m)
-        self._workers = Workers(data, setup.n_jobs)
+        nets = [i for i in range(m) if is_net(templates[i])]
+        jobs_carry_rows = setup.budget.binds(len(data)) and not nets
+        shared = data.subset(np.arange(1)) if jobs_carry_rows else data
+        self._workers = Workers(shared, setup.n_jobs)
         self.trained = np.array(
             [is_frozen(templates[i]) or self._start[i] is not None for i in range(m)]
         )
         self.stepwise = np.array([is_incremental(member) for member in templates])
-        self._losses = np.full((len(data), m), MAX_LOSS, dtype=np.float32)
+        self.pairs, self.measured = Pairs.complete(m), np.arange(len(data))
+        self._losses: Array | None = None
         self._stale = self.trained.copy()
-        nets = [i for i in range(m) if is_net(templates[i])]
         self._others = self._sklearn_trainer([i for i in range(m) if i not in nets])
         self._trainers: list[Trainer] = self._net_trainers(nets) if nets else []
-        if self._others.indices:
-            self._trainers.append(self._others)
-        engines = {trainer.engine for trainer in self._trainers}
+        engines = {trainer.engine for trainer in self._all_trainers}
         self.engine = engines.pop() if len(engines) == 1 else "mixed"
 
     def __enter__(self) -> Self:
@@ -109,78 +119,109 @@ class Members:
     def __len__(self) -> int:
         return len(self._templates)
 
+    def restrict(self, pairs: Pairs, measured: Array) -> None:
+        """Keep each member to the samples that it is a candidate for, from now on."""
+        self.pairs, self.measured = pairs, measured
+        self.trained[pairs.n_members :] = self._stale[pairs.n_members :] = False
+
     def fit(self, weights: Array, span: Span, seed: int) -> int:
-        """Train each member on its column of the (n_samples, n_members) weights.
+        """Train each member on its samples, by the (n_samples, width) pairs' weights.
 
         Returns the most steps that one took.
         """
-        subsets = []
-        for member, column in enumerate(weights.T):
-            rows = np.flatnonzero(column)
+        subsets: list[Subset | None] = [None] * len(self)
+        for member, (rows, slots) in self.pairs.by_member(weights > 0).items():
             own_seed = derive_seed(seed, member, *span.start.as_integer_ratio())
-            subsets.append(Subset(rows, column[rows], own_seed) if len(rows) else None)
+            subsets[member] = Subset(rows, weights[rows, slots], own_seed)
         return self.train(subsets, span)
 
     def train(self, subsets: Sequence[Subset | None], span: Span = _WHOLE_FIT) -> int:
         """Give each member its subset, and return the most steps that one took."""
-        most = 0
+        moved, most = list[int](), 0
         for trainer in self._trainers:
-            own = [subsets[index] for index in trainer.indices]
-            steps = trainer.train(own, span)
-            most = max(most, steps)
-            if trainer is not self._others and steps:
-                moved = [i for i in trainer.indices if subsets[i] is not None]
-                self.trained[moved] = self._stale[moved] = True
-        while self._others.known_losses:
-            index, self._losses[:, index] = self._others.known_losses.popitem()
-            self.trained[index], self._stale[index] = True, False
-        return most
+            if steps := trainer.train([subsets[i] for i in trainer.indices], span):
+                moved += [i for i in trainer.indices if subsets[i] is not None]
+                most = max(most, steps)
+        own = [subsets[index] for index in self._others.indices]
+        others, steps = self._others.train(own, span, self._asked)
+        self.trained[moved + others] = self._stale[moved + others] = True
+        return max(most, steps)
 
     def losses(self) -> Array:
-        """Give the (n_samples, n_members) losses, measuring only what has changed.
+        """Return the (n_samples, width) losses, measuring only what has changed.
 
         A net answers from its random start. Any other member that has not trained
-        yet has the greatest loss everywhere.
+        yet has the greatest loss everywhere. A sample that is not measured has NaN.
         """
-        y = self.data.y
+        y, width = self.data.y, self.pairs.width
+        if self._losses is None:
+            self._losses = np.full((len(y), width), np.nan, dtype=np.float32)
+            self._losses[self.measured] = MAX_LOSS
         unit = error_unit(y) if y.ndim == 2 else None
         fresh_nets = ~self.trained & [is_net(member) for member in self._templates]
-        stale = self._stale | fresh_nets
-        if stale.any():
-            for part in chunks(len(y), len(self) * self.data.task.n_outputs):
-                rows = np.arange(part.start, part.stop)
-                losses = member_losses(self.outputs(rows, stale), y[part], unit)
-                self._losses[part, stale] = losses[:, stale]
+        if (stale := self._stale | fresh_nets).any():
+            for part in chunks(len(self.measured), width * self.data.task.n_outputs):
+                rows = self.measured[part]
+                new = member_losses(self.outputs(rows, stale), y[rows], unit)
+                renewed = stale[self.pairs.take(rows).members]
+                self._losses[rows] = np.where(renewed, new, self._losses[rows])
         self._stale[:] = False
         return self._losses.copy()
 
     def outputs(self, rows: Array, members: Array | None = None) -> Array:
-        """Answer for training rows, as (len(rows), n_members, n_outputs).
+        """Answer for training rows, as (len(rows), width, n_outputs).
 
         Only the members in the mask ``members`` answer: by default, the trained ones.
+        One that has no answer for a row has NaN there.
         """
         members = self.trained if members is None else members
-        outputs = np.zeros((len(rows), len(self), self.data.task.n_outputs))
+        pairs = self.pairs.take(rows)
+        asked = members[pairs.table(len(rows))]
+        places = pairs.by_member(asked)
+        answers = self._others.answers({i: rows[at] for i, (at, _) in places.items()})
         for trainer in self._trainers:
-            own = members[trainer.indices]
-            if own.any():
-                asked = None if own.all() else np.tile(own, (len(rows), 1))
-                outputs[:, trainer.indices] = trainer.outputs(rows, asked)
+            if places.keys() & trainer.indices:
+                wide = Pairs(pairs.members, len(self)).dense(asked)[:, trainer.indices]
+                own = trainer.outputs(rows, None if wide.all() else wide)
+                for column, index in enumerate(trainer.indices):
+                    if index in places:
+                        answers[index] = own[places[index][0], column]
+        outputs = np.zeros((len(rows), pairs.width, self.data.task.n_outputs))
+        for index, place in places.items():
+            outputs[place] = answers[index]
         return outputs
+
+    def twins(self) -> tuple[int, int] | None:
+        """Find two copies of one model that answer alike, though not without fault.
+
+        Members that have memorised the samples answer alike here, and may yet differ.
+        """
+        rows = self.measured[:_N_COMPARED]
+        outputs, seen = self.outputs(rows), dict[tuple[int, bytes], int]()
+        faulty = member_losses(outputs, self.data.y[rows]).any(axis=0)
+        for index in np.flatnonzero(faulty & self.trained).tolist():
+            key = id(self._templates[index]), outputs[:, index].tobytes()
+            if (
+                not is_frozen(self._templates[index])
+                and seen.setdefault(key, index) != index
+            ):
+                return seen[key], index
+        return None
 
     def estimators(self) -> list[Estimator]:
         """Give the members as they are now, trained or not."""
         members = {
             index: member
-            for trainer in self._trainers
+            for trainer in self._all_trainers
             for index, member in zip(trainer.indices, trainer.export(), strict=True)
         }
         return [members[index] for index in range(len(self))]
 
     def export(self) -> list[Estimator]:
         """Give the fitted members, with a constant for any that never trained."""
+        constant = None if self.trained.all() else stand_in(self.data, self.data.weight)
         return [
-            member if trained else stand_in(self.data, self.data.weight)
+            member if trained else constant
             for member, trained in zip(self.estimators(), self.trained, strict=True)
         ]
 
@@ -192,6 +233,19 @@ class Members:
         """Take up the state that went with the fitted members given at the start."""
         self._losses, self._stale = state.losses, state.stale
         self._others.last_subsets = state.subsets
+
+    @property
+    def _all_trainers(self) -> list[Trainer | SklearnTrainer]:
+        return [*self._trainers, *[self._others] * bool(self._others.indices)]
+
+    @cached_property
+    def _asked(self) -> dict[int, Array]:
+        """The measured samples of which each member is a candidate."""
+        if self.pairs.shared:
+            return dict.fromkeys(self.pairs.members.tolist(), self.measured)
+        everyone = np.ones((len(self.measured), self.pairs.width), dtype=bool)
+        places = self.pairs.take(self.measured).by_member(everyone)
+        return {index: self.measured[rows] for index, (rows, _) in places.items()}
 
     def _sklearn_trainer(self, indices: list[int]) -> SklearnTrainer:
         setup = self._setup
@@ -209,9 +263,13 @@ class Members:
                 setup.features[index] if setup.features else None,
                 setup.params[index] if setup.params else {},
                 setup.validation,
+                setup.budget.most_samples,
             )
             for index in indices
         ]
+        for index in {id(self._templates[i]): i for i in reversed(indices)}.values():
+            if not (self.stepwise[index] or is_frozen(self._templates[index])):
+                check_repeats(index, self._templates[index], self.data)
         members = [
             recipe.template if self._start[i] is None else self._start[i]
             for i, recipe in zip(indices, recipes, strict=True)

@@ -7,11 +7,17 @@ from scipy.special import expit, softmax
 
 from sk_dive._data.checks import encode
 from sk_dive._data.memory import check_memory
-from sk_dive._data.rows import n_rows, take_columns, take_rows
+from sk_dive._data.pairs import Pairs
+from sk_dive._data.rows import n_rows, own_copy, take_columns, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import is_net, params_named, unfrozen
 from sk_dive._members.trainer import blame
+
+NOT_FINITE = (
+    "its answers contain NaN or infinity; if it diverged, scale X or lower its "
+    "learning rate"
+)
 
 
 def member_outputs(
@@ -20,44 +26,69 @@ def member_outputs(
     task: Task,
     asked: Array | None = None,
     features: Sequence[Array] | None = None,
+    pairs: Pairs | None = None,
+    *,
+    may_abstain: bool = False,
 ) -> Array:
-    """Give the members' answers as (n_samples, n_members, n_outputs).
+    """Return the answers of each sample's candidates, as (n_samples, width, n_outputs).
 
-    Only the pairs in the (n_samples, n_members) mask ``asked`` are run, and the rest
-    are 0. ``features`` holds each member's columns of X, if they differ.
+    By default every member is a candidate. Only the ``pairs`` in the mask ``asked`` are
+    run, and the rest are 0. ``features`` holds each member's columns of X, if they
+    differ. A member that ``may_abstain`` answers NaN where it has no answer.
     """
-    n = n_rows(X)
+    n, pairs = n_rows(X), pairs or Pairs.complete(len(members))
     check_memory(
-        8 * n * len(members) * task.n_outputs,
-        f"The {task.n_outputs:,} outputs of {len(members):,} members on {n:,} samples",
+        8 * n * pairs.width * task.n_outputs,
+        f"The {task.n_outputs:,} outputs of {pairs.width:,} members on {n:,} samples",
         "pass fewer samples at a time",
     )
-    asked = np.ones((n, len(members)), dtype=bool) if asked is None else asked
-    # Each member's answers lie together, which halves the time to write them.
-    outputs = np.zeros((len(members), n, task.n_outputs)).transpose(1, 0, 2)
-    columns: Sequence[Array | None] = features or [None] * len(members)
-    nets = [index for index, member in enumerate(members) if is_net(member)]
-    if nets:
+    asked = np.ones((n, pairs.width), dtype=bool) if asked is None else asked
+    # Each slot's answers lie together, which halves the time to write them.
+    outputs = np.zeros((pairs.width, n, task.n_outputs)).transpose(1, 0, 2)
+    places = pairs.by_member(asked)
+    if any(is_net(members[index]) for index in places):
         from sk_dive._members.skorch import net_outputs
 
+        nets = [i for i in range(pairs.n_members) if is_net(members[i])]
         for group in [[index] for index in nets] if features else [nets]:
-            own = take_columns(X, columns[group[0]])
+            own = take_columns(X, features[group[0]] if features else None)
             chosen = [members[index] for index in group]
-            outputs[:, group] = net_outputs(chosen, group, own, task, asked[:, group])
-    for index, member in enumerate(members):
-        rows = np.flatnonzero(asked[:, index])
-        if not len(rows) or index in nets:
-            continue
-        where = slice(None) if len(rows) == n else rows
+            answers = net_outputs(
+                chosen, group, own, task, pairs.dense(asked)[:, group]
+            )
+            for column, index in enumerate(group):
+                if place := places.pop(index, None):
+                    outputs[place] = answers[place[0], column]
+    for index, (rows, slots) in places.items():
         own = X if len(rows) == n else take_rows(X, rows)
-        own = take_columns(own, columns[index])
-        with blame(index, member):
-            outputs[where, index] = answer(member, own, task)
+        own = take_columns(own, features[index] if features else None)
+        where = slice(None) if pairs.shared and len(rows) == n else rows
+        slot = slots[0] if pairs.shared else slots
+        with blame(index, members[index]):
+            outputs[where, slot] = answer(
+                members[index], own, task, may_abstain=may_abstain
+            )
     return outputs
 
 
-def answer(member: Estimator, X: Samples, task: Task) -> Array:
-    """Give one member's checked answer as (n_samples, n_outputs).
+def member_stds(
+    members: Sequence[Estimator], X: Samples, task: Task, asked: Array, pairs: Pairs
+) -> Array:
+    """Return the standard deviations that go with :func:`member_outputs`."""
+    stds = np.zeros((*asked.shape, task.n_outputs))
+    for index, (rows, slots) in pairs.by_member(asked).items():
+        with blame(index, members[index]):
+            _, std = unfrozen(members[index]).predict(
+                take_rows(X, rows), return_std=True
+            )
+            stds[rows, slots] = np.reshape(std, (len(rows), -1))
+    return stds
+
+
+def answer(
+    member: Estimator, X: Samples, task: Task, *, may_abstain: bool = False
+) -> Array:
+    """Return one member's checked answer as (n_samples, n_outputs).
 
     Nets that the ensemble trained are asked through ``net_outputs`` instead.
     """
@@ -65,16 +96,16 @@ def answer(member: Estimator, X: Samples, task: Task) -> Array:
         from sk_dive._members.skorch.outputs import with_own_generator
 
         member = with_own_generator(unfrozen(member))
+    X = own_copy(X)
     if isinstance(task, Classification):
         outputs = _probabilities(member, X, task)
     else:
-        outputs = np.asarray(member.predict(X), dtype=np.float64)
+        outputs = np.array(member.predict(X), dtype=np.float64)
         outputs = outputs.reshape(n_rows(X), task.n_outputs)
     if not np.isfinite(outputs).all():
-        raise ValueError(
-            "its answers contain NaN or infinity; if it diverged, scale X or lower its "
-            "learning rate"
-        )
+        if np.isinf(outputs).any() or not may_abstain:
+            raise ValueError(NOT_FINITE)
+        outputs[np.isnan(outputs).any(axis=1)] = np.nan
     return outputs
 
 
@@ -109,7 +140,12 @@ def _proba_of_scores(scores: Array) -> Array:
 
 
 def _aligned(proba: Array, member: Estimator, task: Classification) -> Array:
-    known = np.asarray(member.classes_)
+    if not hasattr(member, "classes_") and proba.shape[1] != task.n_outputs:
+        raise ValueError(
+            f"it answers for {proba.shape[1]} of the {task.n_outputs} classes, and has "
+            "no classes_ to say which"
+        )
+    known = np.asarray(getattr(member, "classes_", task.classes))
     if proba.shape[1] == len(known) and known.tolist() == task.classes.tolist():
         return proba
     aligned = np.zeros((len(proba), task.n_outputs))

@@ -1,38 +1,37 @@
 """Drive members that are not nets: by refitting, by ``partial_fit``, or not at all."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from sk_dive._data.memory import check_memory
-from sk_dive._data.rows import take_columns, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.fitting import (
-    Recipe,
-    continue_fit,
-    losses_of,
-    refit,
-    steps_alone,
-)
-from sk_dive._members.kinds import is_frozen, is_incremental, takes_weights
-from sk_dive._members.pool import answer
-from sk_dive._members.trainer import Budget, Span, Subset, Trainer, blame
+from sk_dive._members.fitting import Recipe, steps_alone
+from sk_dive._members.jobs import Job, run
+from sk_dive._members.kinds import holds_net, is_frozen, is_incremental
+from sk_dive._members.trainer import Budget, Span, Subset
+from sk_dive._members.widening import reserve
 from sk_dive._members.workers import Workers
 
 #: Below this many samples and seconds a member, workers cost more than they save.
 _SMALL_DATA, _QUICK = 500, 0.02
 #: A member that takes more seconds than this to answer is worth sending to a worker.
 _SLOW_ANSWER = 0.2
-#: A repeated value is a float64, and most members copy it.
-_BYTES_PER_CELL = 16
+#: Answers from training are kept for later, if they are at most this many (128 MB).
+_MOST_KEPT = 2**24
+#: Jobs that carry their own rows are packed this many at a time.
+_JOBS_AT_ONCE = 256
 
 
-class SklearnTrainer(Trainer):
-    """Trains members through their own methods, in parallel where that pays."""
+class SklearnTrainer:
+    """Trains members through their own methods, in parallel where that pays.
+
+    It has the methods of a :class:`Trainer`, but for ``answers`` in place of
+    ``outputs``. Under a bound on their samples, each job carries its own rows.
+    """
 
     engine = "separate"
 
@@ -49,90 +48,104 @@ class SklearnTrainer(Trainer):
         self._members = list(members)
         self._data = data
         self._workers = workers
+        self._bound = budget.most_samples if budget.binds(len(data)) else None
         self._totals = [
-            budget.total(steps_alone(recipe.template, len(data)))
+            budget.total(steps_alone(recipe.template, budget.samples(len(data))))
             if is_incremental(recipe.template) and not _one_class(data)
             else None
             for recipe in recipes
         ]
         self.last_subsets: list[Subset | None] = [None] * len(recipes)
         self._worth_it: bool | None = True if len(data) > _SMALL_DATA else None
-        #: Each member's losses on the training set, where training measured them.
-        self.known_losses: dict[int, Array] = {}
-        for recipe, total in zip(recipes, self._totals, strict=True):
-            if total is None and not is_frozen(recipe.template):
-                check_repeats(recipe, data)
+        #: By slot, the sorted rows that a member has answered for, and those answers.
+        self._known: dict[int, tuple[Array, Array]] = {}
+        # Nets in threads would share torch's generator.
+        self._processes_only = any(holds_net(r.template) for r in recipes)
 
-    def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
-        tasks: dict[int, tuple[Any, ...]] = {}
-        most = 0
+    def train(
+        self, subsets: Sequence[Subset | None], span: Span, asked: Mapping[int, Array]
+    ) -> tuple[list[int], int]:
+        """Return the members that trained, and the most steps that one took.
+
+        Each must then be able to answer for its ``asked`` rows.
+        """
+        keeps = sum(map(len, asked.values())) * self._data.task.n_outputs <= _MOST_KEPT
+        jobs = {}
         for slot, subset in enumerate(subsets):
             recipe, total = self._recipes[slot], self._totals[slot]
             if subset is None or is_frozen(recipe.template):
                 continue
+            rows = asked.get(recipe.index, subset.rows[:1])
+            rows = np.union1d(rows, self._reserve[0]) if self._bound else rows
             if total is None:
                 if not _same(subset, self.last_subsets[slot]):
-                    tasks[slot] = recipe, None, subset, 0
+                    jobs[slot] = Job(recipe, None, rows, subset, 0, keeps)
             elif steps := len(span.steps(total)):
-                tasks[slot] = recipe, self._members[slot], subset, steps
-                most = max(most, steps)
+                jobs[slot] = Job(
+                    recipe, self._members[slot], rows, subset, steps, keeps
+                )
         if self._workers.side_by_side:
             # The largest first, so that no worker is left alone with one at the end.
-            tasks = dict(sorted(tasks.items(), key=lambda item: -len(item[1][2].rows)))
-        results = self._run(list(tasks.values()))
-        for slot, (member, losses) in zip(tasks, results, strict=True):
-            self._members[slot] = member
-            self.last_subsets[slot] = subsets[slot]
-            self.known_losses[self.indices[slot]] = losses
-        return most
+            sizes = {slot: len(s.rows) for slot, s in enumerate(subsets) if s}
+            jobs = dict(sorted(jobs.items(), key=lambda item: -sizes[item[0]]))
+        results = self._train(list(jobs.values()))
+        for (slot, job), (member, answers) in zip(jobs.items(), results, strict=True):
+            self._members[slot], self.last_subsets[slot] = member, job.subset
+            self._known.pop(slot, None)
+            if answers is not None:
+                self._known[slot] = job.asked, answers
+        most = max((job.steps for job in jobs.values()), default=0)
+        return [self.indices[slot] for slot in jobs], most
 
-    def _run(self, tasks: list[tuple[Any, ...]]) -> list[Any]:
-        done = []
-        if tasks and self._worth_it is None and not self._workers.on_cluster:
+    def answers(self, asked: Mapping[int, Array]) -> dict[int, Array]:
+        """Return each member's (len(rows), n_outputs) answers for its training rows."""
+        answers, jobs = {}, []
+        for slot, index in enumerate(self.indices):
+            if (rows := asked.get(index)) is None:
+                continue
+            known = self._known.get(slot)
+            if known and np.isin(rows, known[0]).all():
+                answers[index] = known[1][np.searchsorted(known[0], rows)]
+            else:
+                jobs.append(Job(self._recipes[slot], self._members[slot], rows))
+        results: list[Any] = []
+        while len(results) < len(jobs):
             start = time.perf_counter()
-            done = [_train(self._data, *tasks[0])]
-            self._worth_it = time.perf_counter() - start > _QUICK
-        rest = tasks[len(done) :]
-        return done + self._workers.map(_train, rest, worth_it=bool(self._worth_it))
-
-    def outputs(self, rows: Array, asked: Array | None = None) -> Array:
-        shape = len(rows), len(self._members)
-        asked = np.ones(shape, dtype=bool) if asked is None else asked
-        slots = np.flatnonzero(asked.any(axis=0)).tolist()
-        tasks = [(self._recipes[s], self._members[s], rows[asked[:, s]]) for s in slots]
-        answers: list[Array] = []
-        while len(answers) < len(tasks):
-            start = time.perf_counter()
-            answers.append(_answer(self._data, *tasks[len(answers)]))
+            results.append(run(self._data, jobs[len(results)]))
             if time.perf_counter() - start > _SLOW_ANSWER:
-                answers += self._workers.map(_answer, tasks[len(answers) :])
-        outputs = np.zeros((*shape, self._data.task.n_outputs))
-        for slot, own in zip(slots, answers, strict=True):
-            outputs[asked[:, slot], slot] = own
-        return outputs
+                results += self._send(jobs[len(results) :])
+        done = zip(jobs, results, strict=True)
+        return answers | {job.recipe.index: own for job, (_, own) in done}
 
     def export(self) -> list[Estimator]:
         return list(self._members)
 
+    def _train(self, jobs: list[Job]) -> list[Any]:
+        done = []
+        if jobs and self._worth_it is None and not self._workers.on_cluster:
+            start = time.perf_counter()
+            done = self._send(jobs[:1], worth_it=False)
+            self._worth_it = time.perf_counter() - start > _QUICK
+        return done + self._send(jobs[len(done) :], worth_it=bool(self._worth_it))
 
-def _train(
-    data: TrainingSet,
-    recipe: Recipe,
-    member: Estimator | None,
-    subset: Subset,
-    steps: int,
-) -> tuple[Estimator, Array]:
-    if member is None:
-        return refit(data, recipe, subset)
-    member = continue_fit(data, recipe, member, subset, steps)
-    with blame(recipe.index, member):
-        return member, losses_of(member, data.with_columns(recipe.columns))
+    def _send(self, jobs: list[Job], *, worth_it: bool = True) -> list[Any]:
+        results = []
+        for start in range(0, len(jobs), _JOBS_AT_ONCE):
+            some = jobs[start : start + _JOBS_AT_ONCE]
+            if self._bound:
+                some = [job.with_own_rows(self._data, self._reserve[1]) for job in some]
+            results += self._workers.map(
+                run,
+                [(job,) for job in some],
+                processes_only=self._processes_only,
+                worth_it=worth_it,
+            )
+        return results
 
-
-def _answer(data: TrainingSet, recipe: Recipe, member: Estimator, rows: Array) -> Array:
-    X = take_columns(take_rows(data.X, rows), recipe.columns)
-    with blame(recipe.index, member):
-        return answer(member, X, data.task)
+    @cached_property
+    def _reserve(self) -> tuple[Array, Array]:
+        assert self._bound is not None
+        return reserve(self._data, self._bound)
 
 
 def _same(subset: Subset, last: Subset | None) -> bool:
@@ -145,29 +158,3 @@ def _same(subset: Subset, last: Subset | None) -> bool:
 
 def _one_class(data: TrainingSet) -> bool:
     return data.y.ndim == 1 and data.task.n_outputs == 1
-
-
-def check_repeats(recipe: Recipe, data: TrainingSet) -> None:
-    """Raise if a member takes no weights and they cannot be given as repeats."""
-    if takes_weights(recipe.template):
-        return
-    name = f"member {recipe.index} ({type(recipe.template).__name__})"
-    repeats = data.weight.sum() / data.class_factor.min()
-    shape = getattr(data.X, "shape", len(data))
-    cells = data.X.nnz if sparse.issparse(data.X) else np.prod(shape)
-    if repeats > len(data):
-        check_memory(
-            _BYTES_PER_CELL * repeats * (cells / len(data) + 2),
-            f"Repeating samples {repeats:,.0f} times in all for {name}, which takes no "
-            "sample_weight,",
-            "pass smaller weights, or a member that takes them",
-        )
-    given = data.without_class_weight(data.weight)
-    fractional = given[given % 1 != 0]
-    if len(fractional):
-        raise ValueError(
-            f"{name} takes no sample_weight, and a weight of {fractional[0]} cannot be "
-            "given to it as repeated samples; pass whole-number weights, or a member "
-            "that takes them (a Pipeline does once its steps request them by metadata "
-            "routing)."
-        )

@@ -1,22 +1,15 @@
 """The ``estimator`` parameter: one estimator, a list, or named pairs."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import get_tags
 
-from sk_dive._data.params import derive_seed
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import (
-    has_tags,
-    is_frozen,
-    is_net,
-    params_named,
-    parts_of,
-    unfrozen,
-)
+from sk_dive._members.kinds import has_tags, is_net, parts_of, unfrozen
 from sk_dive._members.presets import default_net
 
 
@@ -30,7 +23,16 @@ def listed_estimators(spec: Any) -> list[Estimator]:
     """Give the estimators that the user wrote down, without their names."""
     if not isinstance(spec, list | tuple):
         return [] if spec is None else [spec]
-    return [entry[1] if _is_pair(entry) else entry for entry in spec]
+    return [entry[1] if _is_pair(entry) else entry for entry in kept_entries(spec)]
+
+
+def kept_entries(spec: Sequence[Any]) -> list[Any]:
+    """Return the entries of a list, but for the pairs that say "drop"."""
+    return [
+        e
+        for e in spec
+        if not (_is_pair(e) and isinstance(e[1], str) and e[1] == "drop")
+    ]
 
 
 def templates(
@@ -75,15 +77,6 @@ def templates(
     return [listed[index % len(listed)] for index in range(n_members)]
 
 
-def seeded(template: Estimator, seed: int) -> Estimator:
-    """Clone an estimator, and give every ``random_state`` in it its own seed."""
-    member = clone(template)
-    if not is_frozen(member):
-        names = sorted(params_named(member, "random_state"))
-        member.set_params(**{n: derive_seed(seed, i) for i, n in enumerate(names)})
-    return member
-
-
 def _has_threshold(model: Estimator) -> bool:
     kinds = FixedThresholdClassifier, TunedThresholdClassifierCV
     parts = parts_of(unfrozen(model))
@@ -99,8 +92,11 @@ def _is_pair(entry: Any) -> bool:
 
 
 def _suits(model: Any, labels: bool) -> bool:
-    methods = "fit", "predict", "get_params"
-    if isinstance(model, type) or not all(hasattr(model, name) for name in methods):
+    if isinstance(model, type) or not all(
+        hasattr(model, m) for m in ("fit", "get_params")
+    ):
         return False
-    other_kind = is_regressor if labels else is_classifier
-    return not (has_tags(model) and other_kind(model))
+    own_kind, other_kind = (is_classifier, is_regressor)[:: 1 if labels else -1]
+    if has_tags(model) and (own_kind(model) or other_kind(model)):
+        return own_kind(model)  # It may have no predict until it is fitted.
+    return hasattr(model, "predict")

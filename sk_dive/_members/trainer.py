@@ -54,10 +54,18 @@ class Span:
 
 @dataclass(frozen=True)
 class Budget:
-    """How many mini-batch steps an incremental member takes in the whole fit."""
+    """What a member may take: steps in the whole fit, and samples at once."""
 
     n_cycles: int = 1
     steps_per_cycle: int | None = None
+    most_samples: int | None = None
+
+    def samples(self, n: int) -> int:
+        """Return how many of n samples a member may hold."""
+        return min(n, self.most_samples or n)
+
+    def binds(self, n: int) -> bool:
+        return self.samples(n) < n
 
     def total(self, alone: int) -> int:
         """Give the steps of a member that would take ``alone`` if fitted by itself."""
@@ -67,7 +75,7 @@ class Budget:
 
 
 class Trainer(ABC):
-    """Drives some of an ensemble's members through one fit on one training set."""
+    """Drives some of an ensemble's nets through one fit on one training set."""
 
     #: The positions of these members in the ensemble.
     indices: list[int]

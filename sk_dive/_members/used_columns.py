@@ -9,7 +9,6 @@ from typing import Any
 import joblib
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 
@@ -18,14 +17,15 @@ from sk_dive._data.rows import (
     is_frame,
     is_slice_container,
     n_rows,
+    own_copy,
     series_of,
     take_rows,
     with_columns,
 )
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._members.copies import fresh_copy, seeded
 from sk_dive._members.kinds import is_frozen, unfrozen
-from sk_dive._members.spec import seeded
 
 #: The test takes a transform a column, so wider X is not tested.
 _MAX_COLUMNS = 1000
@@ -105,9 +105,9 @@ def _unused(
 
 
 def _fit(steps: list[Estimator], X: Samples, y: Array) -> list[Estimator]:
-    X, fitted = take_rows(X, np.arange(n_rows(X))), []  # A step may work in place.
-    for step in map(clone, steps):
-        step.fit(X, y)
+    X, fitted = own_copy(X), []
+    for step in map(fresh_copy, steps):
+        step.fit(own_copy(X), y)
         X = step.transform(X)
         fitted.append(step)
     return fitted
@@ -117,7 +117,7 @@ def _ignored(steps: list[Estimator], X: Samples, columns: list[int]) -> list[int
     """Return those of the columns whose shuffling leaves the steps' output alone."""
 
     def output(samples: Samples) -> Any:
-        Z = reduce(lambda Z, step: step.transform(Z), steps, samples)
+        Z = reduce(lambda Z, step: step.transform(Z), steps, own_copy(samples))
         return feature_keys(Z, np.arange(n_rows(Z)))
 
     for size in _FEW, _MANY:

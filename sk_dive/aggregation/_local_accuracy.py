@@ -2,18 +2,10 @@
 
 import numpy as np
 
-from sk_dive._data.task import member_losses
 from sk_dive._data.types import Array, Seed
 from sk_dive.aggregation._base import MixingAggregator
-from sk_dive.aggregation._mixing import (
-    count_votes,
-    labels_of,
-    mix,
-    rank_members,
-    shares,
-    top_weights,
-)
-from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbor_mean
+from sk_dive.aggregation._mixing import count_votes, labels_of, mix, shares, top_weights
+from sk_dive.aggregation._neighbors import Neighborhood, NeighborRouter
 
 #: The share of the probabilities in a tied vote: enough to settle it, and no more.
 TIEBREAK = 1e-9
@@ -24,20 +16,20 @@ class CountingRouter(NeighborRouter):
 
     supports_regression = False
 
-    def _region(self, Z: Array) -> tuple[Array, Array, Array]:
-        """Give the neighbours' distances, positions, and how often each one counts.
+    def _counts(self, near: Neighborhood) -> Array:
+        """Return how often each neighbour counts.
 
         Ensembles merge copies of a sample into one of greater weight. As published,
         each copy takes up a place, so the farthest neighbours may get none.
         """
-        distances, indices = self._query(Z)
-        copies = self.sample_weight_[indices]
+        copies = self.sample_weight_[near.indices]
         room = np.full(copies.shape, float(self.n_neighbors))
         room[:, 1:] -= copies[:, :-1].cumsum(axis=1).round(9)
-        return distances, indices, np.clip(room, 0, copies)
+        return np.clip(room, 0, copies)
 
     def _record(self, outputs: Array, y: Array) -> None:
-        self.correct_ = outputs.argmax(axis=2) == y[:, None]
+        answered = ~np.isnan(outputs[:, :, 0])
+        self.correct_ = (outputs.argmax(axis=2) == y[:, None]) & answered
 
 
 class OracleRouter(CountingRouter):
@@ -88,14 +80,14 @@ class KNORAU(OracleRouter):
     ----------
     correct_ : ndarray of shape (n_stored, n_members)
         Whether each member is right on each stored sample.
+    candidates_ : ndarray of shape (n_stored, n_candidates) or None
+        Under ``samples_per_estimator``, the members behind those columns.
     sample_indices_ : ndarray of shape (n_stored,)
         Which of the samples given to ``fit`` are stored.
     """
 
-    def select(self, Z: Array) -> Array:
-        """Give each member's (n_samples, n_members) share of the votes."""
-        _, indices, counts = self._region(Z)
-        return shares(neighbor_mean(self.correct_, indices, counts))
+    def _weigh(self, near: Neighborhood) -> Array:
+        return shares(near.mean(self.correct_, self._counts(near)))
 
 
 class KNORAE(OracleRouter):
@@ -120,14 +112,14 @@ class KNORAE(OracleRouter):
     ----------
     correct_ : ndarray of shape (n_stored, n_members)
         Whether each member is right on each stored sample.
+    candidates_ : ndarray of shape (n_stored, n_candidates) or None
+        Under ``samples_per_estimator``, the members behind those columns.
     sample_indices_ : ndarray of shape (n_stored,)
         Which of the samples given to ``fit`` are stored.
     """
 
-    def select(self, Z: Array) -> Array:
-        """Give equal (n_samples, n_members) weights to the longest right streaks."""
-        _, indices, counts = self._region(Z)
-        right = self.correct_[indices] & (counts > 0)[:, :, None]
+    def _weigh(self, near: Neighborhood) -> Array:
+        right = near.read(self.correct_) & (self._counts(near) > 0)[:, :, None]
         streak = np.logical_and.accumulate(right, axis=1).sum(axis=1)
         return shares(streak == streak.max(axis=1, keepdims=True))
 
@@ -140,16 +132,15 @@ class AccuracyRouter(CountingRouter, MixingAggregator):
 
     def _record(self, outputs: Array, y: Array) -> None:
         super()._record(outputs, y)
-        self.losses_ = member_losses(outputs, y).astype(np.float32)
-        self.ranking_ = rank_members(self.losses_, self.sample_weight_)
+        self._record_losses(outputs, y)
 
-    def _choose(self, accuracy: Array, distances: Array, indices: Array) -> Array:
+    def _choose(self, accuracy: Array, near: Neighborhood) -> Array:
         if self.ties == "share":
             accuracy = accuracy.round(9)
-            last = min(self.top_k or self.n_members_, self.n_members_)
+            last = min(self.top_k or near.pairs.width, near.pairs.width)
             return shares(accuracy >= np.sort(accuracy, axis=1)[:, [-last]])
-        scores = local_scores(distances, indices, self.losses_, self.sample_weight_)
-        return top_weights(accuracy, self.top_k, 0, self.ranking_, scores)
+        scores = near.scores(self.losses_, self.sample_weight_)
+        return top_weights(accuracy, self.top_k, 0, near.order(self.ranking_), scores)
 
 
 class OLA(AccuracyRouter):
@@ -179,6 +170,8 @@ class OLA(AccuracyRouter):
     ----------
     correct_ : ndarray of shape (n_stored, n_members)
         Whether each member is right on each stored sample.
+    candidates_ : ndarray of shape (n_stored, n_candidates) or None
+        Under ``samples_per_estimator``, the members behind those columns.
     sample_indices_ : ndarray of shape (n_stored,)
         Which of the samples given to ``fit`` are stored.
     """
@@ -202,11 +195,8 @@ class OLA(AccuracyRouter):
         self.max_samples = max_samples
         self.random_state = random_state
 
-    def select(self, Z: Array) -> Array:
-        """Give equal (n_samples, n_members) weights to the most accurate members."""
-        distances, indices, counts = self._region(Z)
-        accuracy = neighbor_mean(self.correct_, indices, counts)
-        return self._choose(accuracy, distances, indices)
+    def _weigh(self, near: Neighborhood) -> Array:
+        return self._choose(near.mean(self.correct_, self._counts(near)), near)
 
 
 class LCA(AccuracyRouter):
@@ -238,6 +228,8 @@ class LCA(AccuracyRouter):
     ----------
     correct_ : ndarray of shape (n_stored, n_members)
         Whether each member is right on each stored sample.
+    candidates_ : ndarray of shape (n_stored, n_candidates) or None
+        Under ``samples_per_estimator``, the members behind those columns.
     labels_ : ndarray of shape (n_stored,)
         The stored samples' class indices.
     sample_indices_ : ndarray of shape (n_stored,)
@@ -263,14 +255,23 @@ class LCA(AccuracyRouter):
         self.max_samples = max_samples
         self.random_state = random_state
 
+    def select(self, Z: Array) -> Array | None:
+        """Ask every member, or return the (n_samples, n_members) candidates."""
+        return None if self.candidates_ is None else super().select(Z)
+
     def reweight(self, Z: Array, outputs: Array, weights: Array) -> Array:
         """Give equal (n_samples, n_members) weights to the most accurate members."""
-        distances, indices, counts = self._region(Z)
-        named = self.labels_[indices][:, :, None] == labels_of(outputs)[:, None]
-        total = (counts[:, None] @ named)[:, 0]
-        right = (counts[:, None] @ (named & self.correct_[indices]))[:, 0]
+        near = self._near(Z)
+        own = near.pairs.pick(outputs), near.pairs.pick(weights)
+        return near.pairs.dense(self._reweigh(near, *own))
+
+    def _reweigh(self, near: Neighborhood, outputs: Array, weights: Array) -> Array:
+        counts = self._counts(near)[:, None]
+        named = self.labels_[near.indices][:, :, None] == labels_of(outputs)[:, None]
+        total = (counts @ named)[:, 0]
+        right = (counts @ (named & near.read(self.correct_)))[:, 0]
         accuracy = np.where(weights > 0, right / np.where(total > 0, total, 1), -1)
-        return self._choose(accuracy, distances, indices) * (weights > 0)
+        return self._choose(accuracy, near) * (weights > 0)
 
     def _record(self, outputs: Array, y: Array) -> None:
         super()._record(outputs, y)

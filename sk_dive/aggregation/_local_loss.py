@@ -2,18 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from sk_dive._data.task import member_losses
 from sk_dive._data.types import Array, Seed
 from sk_dive.aggregation._base import CalibratedAggregator, MixingAggregator
-from sk_dive.aggregation._mixing import (
-    rank_members,
-    top_mask,
-    top_weights,
-    weights_beside,
-)
-from sk_dive.aggregation._neighbors import NeighborRouter, local_scores, neighbor_mean
+from sk_dive.aggregation._mixing import top_mask, top_weights, weights_beside
+from sk_dive.aggregation._neighbors import Neighborhood, NeighborRouter
 
 
 class LocalLoss(NeighborRouter, CalibratedAggregator):
@@ -52,6 +45,8 @@ class LocalLoss(NeighborRouter, CalibratedAggregator):
     ----------
     losses_ : ndarray of shape (n_stored, n_members)
         Each member's loss on each stored sample.
+    candidates_ : ndarray of shape (n_stored, n_candidates) or None
+        Under ``samples_per_estimator``, the members behind those columns.
     sample_indices_ : ndarray of shape (n_stored,)
         Which of the samples given to ``fit`` are stored.
     ranking_ : ndarray of shape (n_members,)
@@ -95,18 +90,13 @@ class LocalLoss(NeighborRouter, CalibratedAggregator):
         self.max_samples = max_samples
         self.random_state = random_state
 
-    def select(self, Z: Array) -> Array:
-        """Give (n_samples, n_members) weights to the members of lowest local loss."""
-        scores = local_scores(
-            *self._query(Z), self.losses_, self.sample_weight_, self.distance_power
-        )
-        return weights_beside(
-            self.fixed_shares, scores, self.top_k, self.sharpness, self.ranking_
-        )
+    def _weigh(self, near: Neighborhood) -> Array:
+        scores = near.scores(self.losses_, self.sample_weight_, self.distance_power)
+        choice = self.top_k, self.sharpness, near.order(self.ranking_)
+        return weights_beside(self.fixed_shares, scores, *choice)
 
     def _record(self, outputs: Array, y: Array) -> None:
-        self.losses_ = member_losses(outputs, y).astype(np.float32)
-        self.ranking_ = rank_members(self.losses_, self.sample_weight_)
+        self._record_losses(outputs, y)
 
 
 class DCSKNN(NeighborRouter, MixingAggregator):
@@ -135,6 +125,8 @@ class DCSKNN(NeighborRouter, MixingAggregator):
     ----------
     losses_ : ndarray of shape (n_stored, n_members)
         Each member's loss on each stored sample.
+    candidates_ : ndarray of shape (n_stored, n_candidates) or None
+        Under ``samples_per_estimator``, the members behind those columns.
     sample_indices_ : ndarray of shape (n_stored,)
         Which of the samples given to ``fit`` are stored.
     ranking_ : ndarray of shape (n_members,)
@@ -158,16 +150,12 @@ class DCSKNN(NeighborRouter, MixingAggregator):
         self.max_samples = max_samples
         self.random_state = random_state
 
-    def select(self, Z: Array) -> Array:
-        """Give equal (n_samples, n_members) weights to the members named most."""
-        _, indices = self._query(Z)
-        weights = self.sample_weight_[indices]
-        named = neighbor_mean(self.best_, indices, weights)
-        loss = neighbor_mean(self.losses_, indices, weights)
-        return top_weights(named, self.top_k, 0, self.ranking_, -loss)
+    def _weigh(self, near: Neighborhood) -> Array:
+        weights = self.sample_weight_[near.indices]
+        named, loss = near.mean(self.best_, weights), near.mean(self.losses_, weights)
+        return top_weights(named, self.top_k, 0, near.order(self.ranking_), -loss)
 
     def _record(self, outputs: Array, y: Array) -> None:
-        losses = member_losses(outputs, y)
-        self.losses_ = losses.astype(np.float32)
-        self.ranking_ = rank_members(losses, self.sample_weight_)
-        self.best_ = top_mask(-losses, self.top_k, self.ranking_)
+        self._record_losses(outputs, y)
+        ranking = self.ranking_ if self.candidates_ is None else None
+        self.best_ = top_mask(-member_losses(outputs, y), self.top_k, ranking)

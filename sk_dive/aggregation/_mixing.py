@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sk_dive._data.pairs import Pairs
 from sk_dive._data.types import Array
 
 #: Members give probabilities of exactly 0, whose logit would veto a class.
@@ -80,9 +81,14 @@ def weights_beside(
     return weights
 
 
-def rank_members(losses: Array, sample_weight: Array) -> Array:
-    """List the members from the lowest to the highest mean of (n, m) losses."""
-    mean = np.average(losses, axis=0, weights=sample_weight)
+def rank_members(
+    losses: Array, sample_weight: Array, pairs: Pairs | None = None
+) -> Array:
+    """List the members from the lowest to the highest mean of their pairs' losses."""
+    pairs = pairs or Pairs.complete(losses.shape[1])
+    weight = np.broadcast_to(sample_weight[:, None], losses.shape)
+    with np.errstate(invalid="ignore"):  # One that has no pairs comes last.
+        mean = pairs.sums(losses * weight) / pairs.sums(weight)
     return np.argsort(mean.round(9), kind="stable")
 
 

@@ -16,8 +16,9 @@ from sk_dive._data.checks import check_samples
 from sk_dive._data.params import check_number, derive_seed
 from sk_dive._data.rows import n_rows
 from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._members.copies import seeded
 from sk_dive._members.kinds import is_frozen, needs_of
-from sk_dive._members.spec import listed_estimators, seeded
+from sk_dive._members.spec import listed_estimators
 from sk_dive._members.trainer import blame
 from sk_dive.classic._base import ClassicEnsemble
 

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from sk_dive._data.rows import to_float
 from sk_dive._data.task import Classification
 from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._members.copies import seeded
 from sk_dive._members.kinds import is_frozen
-from sk_dive._members.spec import seeded
 from sk_dive.classic._base import ClassicClassifier, in_chunks
 
 _FORESTS = RandomForestClassifier, ExtraTreesClassifier, DecisionTreeClassifier

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import check_number
 from sk_dive._data.task import member_losses
 from sk_dive._data.training_set import TrainingSet
@@ -19,7 +20,7 @@ from sk_dive.aggregation import (
     RandomK,
     WeightedVote,
 )
-from sk_dive.aggregation._neighbors import local_scores
+from sk_dive.aggregation._neighbors import Neighborhood
 from sk_dive.inspection._answers import check_ensemble, trained_members
 
 _N_NEIGHBORS, _SHARPNESS = 16, 3.0
@@ -99,7 +100,8 @@ def _mixture_loss(
     if routes and len(data) > 1:
         # Column 0 is the sample itself, which would tell the router the answer.
         distances, near = NeighborIndex(ensemble.embed(data.X)).graph(_N_NEIGHBORS + 1)
-        scores = local_scores(distances[:, 1:], near[:, 1:], losses, data.weight)
+        others = distances[:, 1:], near[:, 1:], Pairs.complete(losses.shape[1])
+        scores = Neighborhood.of(*others).scores(losses, data.weight)
         trust = np.exp(_SHARPNESS * scores)
     credit = trust * np.exp(-losses)
 

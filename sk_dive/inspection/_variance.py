@@ -12,7 +12,8 @@ from sk_dive._data.checks import check_targets, encode, task_of
 from sk_dive._data.params import check_number, derive_seed, draw_seed
 from sk_dive._data.rows import n_rows, take_rows
 from sk_dive._data.types import Array, Estimator, Samples, Seed
-from sk_dive._members.spec import listed_estimators, seeded
+from sk_dive._members.copies import seeded
+from sk_dive._members.spec import listed_estimators
 from sk_dive.inspection._answers import model_name
 
 

@@ -74,6 +74,23 @@ def test_members_train_on_the_workers_and_x_is_sent_once(client, table, monkeypa
     )
 
 
+def test_under_a_bound_the_workers_never_get_all_of_x(client, table, monkeypatch):
+    sent = []
+
+    def count(data):
+        sent.append(len(data))
+        return vars(data)
+
+    def fit():
+        model = small(n_estimators="auto", samples_per_estimator=20, cv=2)
+        return model.fit(*table).predict_proba(table[0])
+
+    expected = fit()
+    monkeypatch.setattr(TrainingSet, "__getstate__", count, raising=False)
+    assert_array_equal(on_cluster(client, fit), expected)
+    assert 20 < max(sent) < 120
+
+
 def test_a_failing_member_is_named(client, table):
     error = on_cluster(
         client, lambda: small([sgd(), NaNAnswers()], n_estimators=2).fit(*table)

@@ -41,6 +41,7 @@ class Plan:
 
 def make_plan(net: Estimator, n_samples: int, budget: Budget) -> Plan:
     """Work out the batch size and the steps of one member."""
+    n_samples = budget.samples(n_samples)
     if is_default_net(net):
         size, alone = net._plan(n_samples)
     else:

@@ -1,0 +1,112 @@
+"""Under a bound on each member's samples: which few members a sample may go to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sk_dive._data.pairs import Pairs
+from sk_dive._data.types import Array
+from sk_dive._geometry.neighbors import NeighborIndex
+
+#: The start of the generalists, and how many of them there are.
+RANDOM_SUBSETS, N_GENERALISTS = "subsets", 10
+#: A sample has at least this many candidates, where there are that many members.
+FEWEST_CANDIDATES = 6
+#: An answer may cost as much as a sample trained on, so losses are measured on only a
+#: share of the samples. Generalists are alike everywhere, and need just the fewest.
+_MEASURED_SHARE, _FEWEST_MEASURED = 0.25, 2000
+#: A cut is placed on at most this many samples, and moved this often.
+_MOST_PLACED, _MOVES = 5000, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """Each sample's candidates, of which none may hold more than ``bound`` samples.
+
+    ``home`` marks the pairs that come before all others, since they fit into the bound
+    and give each sample a member. ``distance`` tells how much farther a candidate is
+    than the sample's nearest. Losses are taken on the samples ``measured``.
+    """
+
+    pairs: Pairs
+    bound: int
+    home: Array
+    distance: Array
+    measured: Array
+
+    def start(self, init: str, size: int, y: Array, seed: int) -> Array:
+        """Mark the pairs of a start, in which a sample has at most ``size`` members."""
+        rng, members = np.random.default_rng(seed), self.pairs.members
+        if init == RANDOM_SUBSETS:
+            return self.home
+        if init == "bootstrap":
+            priority = rng.random(self.home.shape)
+        elif init == "cells" and y.ndim == 1:
+            priority = rng.random((y.max() + 1, self.pairs.n_members))[
+                y[:, None], members
+            ]
+        else:
+            priority = -self.distance
+        priority = np.where(self.home, np.inf, priority)
+        rank = np.argsort(np.argsort(-priority, axis=1, kind="stable"), axis=1)
+        return self.pairs.at_most(self.bound, rank < size, priority)
+
+
+def generalists(n: int, n_members: int, bound: int, seed: int) -> Shortlist:
+    """Give the first few members random subsets, which overlap only if they must."""
+    width, order = (
+        min(n_members, N_GENERALISTS),
+        np.random.default_rng(seed).permutation(n),
+    )
+    home = np.zeros((n, width), dtype=bool)
+    for member in range(width):
+        home[np.roll(order, -(member * n // width))[:bound], member] = True
+    measured = np.sort(order[:: max(n // _FEWEST_MEASURED, 1)])
+    return Shortlist(Pairs.complete(width), bound, home, np.zeros(width), measured)
+
+
+def specialists(
+    Z: Array, n_members: int, width: int, bound: int, seed: int
+) -> Shortlist:
+    """Cut the embedded samples into cells of equal size, and list the nearest cells."""
+    rng, n = np.random.default_rng(seed), len(Z)
+    cells = _equal_cells(Z, np.arange(n), min(n_members, n), rng)
+    own = np.empty(n, dtype=np.intp)
+    for member, rows in enumerate(cells):
+        own[rows] = member
+    centers = np.array([Z[rows].mean(axis=0) for rows in cells])
+    distance, members = NeighborIndex(centers, seed).query(Z, width)
+    away = (members != own[:, None]).all(axis=1)
+    members[away, -1] = own[away]
+    order = np.argsort(members, axis=1)
+    members = np.take_along_axis(members, order, axis=1).astype(np.int32)
+    distance = np.take_along_axis(distance**2 - distance[:, :1] ** 2, order, axis=1)
+    pairs = Pairs(members, len(cells))
+    n_measured = max(round(_MEASURED_SHARE * n), _FEWEST_MEASURED)
+    return Shortlist(
+        Pairs.complete(len(cells)) if pairs.width == len(cells) else pairs,
+        bound,
+        members == own[:, None],
+        distance,
+        np.sort(rng.permutation(n)[:n_measured]),
+    )
+
+
+def _equal_cells(
+    Z: Array, rows: Array, n_cells: int, rng: np.random.Generator
+) -> list[Array]:
+    """Cut the rows in two as 2-means would, but to given sizes, and each half again."""
+    if n_cells == 1:
+        return [rows]
+    n_low = n_cells // 2
+    some = Z[rng.permutation(rows)[:_MOST_PLACED]]
+    some = some - some.mean(axis=0)
+    direction = some[np.einsum("nd,nd->n", some, some).argmax()]
+    for _ in range(_MOVES):
+        order = np.argsort(some @ direction)
+        direction = some[order[len(some) * n_low // n_cells :]].mean(axis=0)
+    order = np.argsort(Z[rows] @ direction, kind="stable")
+    low, high = np.split(rows[order], [len(rows) * n_low // n_cells])
+    return _equal_cells(Z, low, n_low, rng) + _equal_cells(
+        Z, high, n_cells - n_low, rng
+    )

@@ -1,0 +1,115 @@
+"""One member's work in one cycle, which may be done in another process."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sk_dive._data.rows import chunks, take_rows
+from sk_dive._data.training_set import TrainingSet
+from sk_dive._data.types import Array, Estimator
+from sk_dive._members.aims import aim_of
+from sk_dive._members.fitting import Recipe, continue_fit, fit_afresh
+from sk_dive._members.pool import NOT_FINITE, answer
+from sk_dive._members.trainer import Subset, blame
+from sk_dive._members.widening import widening
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Train a member on ``subset``, if there is one, and answer for the ``asked`` rows.
+
+    A ``member`` takes ``steps`` more with ``partial_fit``, and None is fitted afresh.
+    Rows are those of ``data``, or else of the training set that all jobs share. Unless
+    the job ``keeps`` the answers, they only show that the member works.
+    """
+
+    recipe: Recipe
+    member: Estimator | None
+    asked: Array
+    subset: Subset | None = None
+    steps: int = 0
+    keeps: bool = True
+    data: TrainingSet | None = None
+
+    def with_own_rows(self, data: TrainingSet, spare: Array) -> "Job":
+        """Pack the rows that the job needs, and ``spare`` ones in case it fails."""
+        subset, rows = self.subset, self.asked
+        if subset is not None:
+            rows = np.unique(np.concatenate([rows, subset.rows, spare]))
+            subset = replace(subset, rows=np.searchsorted(rows, subset.rows))
+            asked = np.searchsorted(rows, self.asked)
+        else:
+            asked = np.arange(len(rows))
+        return replace(self, asked=asked, subset=subset, data=data.subset(rows))
+
+
+def run(shared: TrainingSet, job: Job) -> tuple[Estimator | None, Array | None]:
+    """Return the member if it trained, and its answers if they are kept.
+
+    A model that fails on its subset, or on samples unlike it, gets more samples until
+    it works. The class of its exception does not tell whether they are to blame, so
+    only a failure on the last set of all is the member's own.
+    """
+    recipe = job.recipe
+    data = (job.data or shared).with_columns(recipe.columns)
+    with blame(recipe.index, recipe.template):
+        if job.subset is None:
+            return None, _answers(job.member, data, job)
+        data, weighted = _as_seen_by(recipe, data, job.subset)
+        for rows in widening(data, job.subset.rows, recipe.seed, recipe.most_samples):
+            subset = Subset(rows, weighted[rows], job.subset.seed)
+            try:
+                if job.member is None:
+                    member = fit_afresh(data, recipe, subset)
+                else:
+                    member = continue_fit(data, recipe, job.member, subset, job.steps)
+                answers = _answers(member, data, job, rows)
+            except MemoryError:
+                raise
+            except Exception as error:
+                failure = error
+            else:
+                _refuse_unlabelled(member, data, rows)
+                return member, answers
+        raise failure
+
+
+def _as_seen_by(
+    recipe: Recipe, data: TrainingSet, subset: Subset
+) -> tuple[TrainingSet, Array]:
+    """Return the data and the weights, less class weights if the member has its own."""
+    weight = data.weight.copy()
+    weight[subset.rows] = subset.weight
+    if data.class_weight is None or aim_of([recipe.template]).class_weight is None:
+        return data, weight
+    plain = data.without_class_weight
+    return replace(data, weight=plain(data.weight), class_weight=None), plain(weight)
+
+
+def _answers(
+    member: Estimator, data: TrainingSet, job: Job, own: Array | None = None
+) -> Array | None:
+    """Ask the member, which must have an answer at least for its ``own`` rows."""
+    parts = [np.empty((0, data.task.n_outputs))]
+    for part in chunks(len(job.asked), data.task.n_outputs):
+        rows = job.asked[part]
+        outputs = answer(member, take_rows(data.X, rows), data.task, may_abstain=True)
+        if own is not None and np.isin(rows[np.isnan(outputs[:, 0])], own).any():
+            raise ValueError(NOT_FINITE)
+        parts += [outputs] * job.keeps
+    return np.vstack(parts) if job.keeps else None
+
+
+def _refuse_unlabelled(member: Estimator, data: TrainingSet, rows: Array) -> None:
+    if data.y.ndim == 2 or hasattr(member, "predicts_indices_"):
+        return
+    labels = data.task.decode(np.unique(data.y[rows])).tolist()
+    if (
+        -1 in labels
+        and -1 not in np.asarray(getattr(member, "classes_", [-1])).tolist()
+    ):
+        raise ValueError(
+            "it reads the label -1 as 'unlabelled', but to the ensemble that is a "
+            "class; drop those samples, or put the semi-supervised model around the "
+            "ensemble, as in SelfTrainingClassifier(ensemble)"
+        )
