@@ -78,5 +78,7 @@ plt.show()
 # %%
 # How they got there
 # ------------------
+# The top panel shows the validation accuracy along the fit. The star marks the members
+# that were kept, which are those of the lowest log loss.
 CurriculumDisplay.from_estimator(ensemble)
 plt.show()

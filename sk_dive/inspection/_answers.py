@@ -1,37 +1,22 @@
-"""What every report starts from: a checked ensemble, and its members' answers."""
+"""What every report starts from: the members' names and answers, and the truth."""
 
 from itertools import cycle
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import is_regressor
 
-from sk_dive._data.checks import check_targets
-from sk_dive._data.types import Array, Estimator
-from sk_dive._ensemble.tasks import EnsembleClassifierMixin
+from sk_dive._data.checks import check_targets, encode
+from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import unfrozen
 from sk_dive._members.spec import named_estimators
 
 
-def check_ensemble(ensemble: Any) -> None:
-    """Require one of this library's fitted ensemble classifiers."""
-    if isinstance(ensemble, EnsembleClassifierMixin):
-        check_is_fitted(ensemble, "aggregator_")
-        return
-    if isinstance(ensemble, Pipeline):
-        way_out = "pass pipeline[-1], with pipeline[:-1].transform(X) as X"
-    elif hasattr(ensemble, "best_estimator_"):
-        way_out = "pass its best_estimator_"
-    else:
-        way_out = (
-            "pass one such as DiverseEnsembleClassifier, or put your own classifiers "
-            "in a DynamicSelectionClassifier"
-        )
-    raise TypeError(
-        f"ensemble is a {type(ensemble).__name__}, which is not an ensemble classifier "
-        f"of sk_dive; {way_out}."
-    )
+def outputs_of(ensemble: Estimator, X: Samples) -> Array:
+    """Return every member's probabilities or numbers, as (n, m, n_outputs)."""
+    if is_regressor(ensemble):
+        return np.atleast_3d(ensemble.member_predictions(X))
+    return ensemble.member_proba(X)
 
 
 def trained_members(ensemble: Estimator) -> Array:
@@ -45,9 +30,14 @@ def positions(labels: Array, classes: Array) -> Array:
     return np.array([position.get(label, -1) for label in labels.tolist()])
 
 
-def true_classes(owner: Estimator, y: Any, n: int, classes: Array) -> Array:
-    """Check n labels, and give their positions. One that is new is always missed."""
-    y = check_targets(owner, y, n, labels=True)
+def truth_of(ensemble: Estimator, y: Any, n: int) -> Array:
+    """Check n targets, and return (n, n_targets) numbers or (n,) positions of labels.
+
+    A new label has position -1, so it is always missed.
+    """
+    if is_regressor(ensemble):
+        return encode(check_targets(ensemble, y, n, labels=False), ensemble._task)
+    y, classes = check_targets(ensemble, y, n, labels=True), ensemble.classes_
     truth = positions(y, classes)
     if (truth < 0).all():
         raise ValueError(
@@ -85,4 +75,4 @@ def model_name(model: Estimator, entry: Any = None) -> str:
 def mean_where(values: Array, mask: Array) -> Array:
     """Average down the rows where ``mask`` holds, giving NaN if it never does."""
     with np.errstate(invalid="ignore"):
-        return (values * mask).sum(axis=0) / mask.sum(axis=0)
+        return np.where(mask, values, 0).sum(axis=0) / mask.sum(axis=0)

@@ -4,13 +4,16 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 from sklearn.base import is_regressor
 
 from sk_dive._data.checks import check_targets
 from sk_dive._data.params import check_choice
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._members.kinds import has_tags
 from sk_dive._members.spec import listed_estimators
-from sk_dive.inspection._answers import check_ensemble, positions, true_classes
+from sk_dive.inspection._answers import outputs_of, positions, truth_of
+from sk_dive.inspection._unwrap import fitted_ensemble, unwrap
 
 _METRICS = "output_distance", "q_statistic", "double_fault", "error_correlation"
 
@@ -35,11 +38,14 @@ def pairwise_diversity(
     error_correlation  (ad - bc) / sqrt((a+b) (c+d) (a+c) (b+d))     lower
     =================  ============================================  ===============
 
+    Regressors have only "output_distance", which for them is the root mean square of
+    the difference between their predictions.
+
     Parameters
     ----------
-    ensemble_or_models : fitted ensemble classifier, or list of fitted classifiers
-        A list may hold (name, classifier) pairs. Its classifiers must all predict
-        the labels in the same coding as ``y``.
+    ensemble_or_models : fitted ensemble, Pipeline that ends in one, or list
+        A list holds fitted classifiers or fitted regressors, which may be (name, model)
+        pairs. Its classifiers must all predict the labels in the same coding as ``y``.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         The samples.
     y : array-like of shape (n_samples,), default=None
@@ -64,6 +70,13 @@ def pairwise_diversity(
            [0.25, 0.  ]])
     """
     check_choice("metric", metric, _METRICS)
+    if predicts_numbers(ensemble_or_models):
+        if metric != "output_distance":
+            raise ValueError(
+                f"metric={metric!r} counts wrong labels, which regressors do not give; "
+                "pass metric='output_distance'."
+            )
+        return _distances(ensemble_or_models, X)
     if y is None and metric != "output_distance":
         raise ValueError(
             f"metric={metric!r} counts errors, but y is None; pass the labels, or "
@@ -86,13 +99,27 @@ def pairwise_diversity(
         return np.clip((a * d - b * b.T) / scale, -1, 1)
 
 
-def _ask_ensemble(ensemble: Estimator, X: Samples, y: Any) -> tuple[Array, Any]:
+def predicts_numbers(pool: Any) -> bool:
+    """Tell whether an ensemble, or a list of models, is of regressors."""
+    if not isinstance(pool, list | tuple):
+        return is_regressor(fitted_ensemble(pool))
+    return {has_tags(m) and is_regressor(m) for m in listed_estimators(pool)} == {True}
+
+
+def _distances(pool: Any, X: Samples) -> Array:
+    """Return the (m, m) root mean squared differences between regressors."""
+    if isinstance(pool, list | tuple):
+        answers = [np.ravel(model.predict(X)) for model in listed_estimators(pool)]
+    else:
+        answers = [own.ravel() for own in outputs_of(*unwrap(pool, X)).swapaxes(0, 1)]
+    return squareform(pdist(answers)) / np.sqrt(len(answers[0]))
+
+
+def _ask_ensemble(model: Estimator, X: Samples, y: Any) -> tuple[Array, Any]:
     """Give the (n, m) answers and the (n,) truth, if any, in one integer coding."""
-    check_ensemble(ensemble)
+    ensemble, X = unwrap(model, X)
     answers = ensemble.member_proba(X).argmax(axis=2)
-    if y is None:
-        return answers, None
-    return answers, true_classes(ensemble, y, len(answers), ensemble.classes_)
+    return answers, None if y is None else truth_of(ensemble, y, len(answers))
 
 
 def _ask_models(models: list[Estimator], X: Samples, y: Any) -> tuple[Array, Any]:
@@ -100,11 +127,10 @@ def _ask_models(models: list[Estimator], X: Samples, y: Any) -> tuple[Array, Any
     if not models:
         raise ValueError("ensemble_or_models is empty; pass at least one classifier.")
     for index, model in enumerate(models):
-        tagged = hasattr(model, "__sklearn_tags__")
-        if not hasattr(model, "predict") or (tagged and is_regressor(model)):
+        if not hasattr(model, "predict") or (has_tags(model) and is_regressor(model)):
             raise TypeError(
                 f"Model {index} is a {type(model).__name__}, which predicts no labels; "
-                "pass fitted classifiers."
+                "pass only fitted classifiers, or only fitted regressors."
             )
     labels = [np.ravel(model.predict(X)) for model in models]
     if y is not None:

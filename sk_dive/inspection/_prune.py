@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import clone
 
 from sk_dive._data.params import check_number
-from sk_dive._data.task import member_losses
+from sk_dive._data.task import error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Estimator, Samples
+from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation import (
     Average,
@@ -20,7 +20,8 @@ from sk_dive.aggregation import (
     WeightedVote,
 )
 from sk_dive.aggregation._neighbors import local_scores
-from sk_dive.inspection._answers import check_ensemble, trained_members
+from sk_dive.inspection._answers import outputs_of, trained_members
+from sk_dive.inspection._unwrap import rewrap, unwrap
 
 _N_NEIGHBORS, _SHARPNESS = 16, 3.0
 
@@ -44,21 +45,22 @@ def prune(
     """Give a smaller ensemble that keeps the most complementary members.
 
     Members are added one at a time, and then exchanged, for as long as that lowers the
-    log loss of their mixture on X. A copy of a kept member therefore gains nothing,
-    and an expert in what the others miss gains most. If the aggregator routes by the
-    embedding, the mixture trusts each member as far as it does well on a sample's
-    neighbours; otherwise it is the plain average. No member is trained.
+    log loss or the squared error of their mixture on X. A copy of a kept member
+    therefore gains nothing, and an expert in what the others miss gains most. If the
+    aggregator routes by the embedding, the mixture trusts each member as far as it does
+    well on a sample's neighbours; otherwise it is the plain average. No member is
+    trained.
 
     Parameters
     ----------
-    ensemble : fitted ensemble classifier
+    ensemble : fitted ensemble, or a Pipeline that ends in one
         It is left as it is.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         The samples that choose the members, and on which the aggregator is then fitted
         afresh. A router needs many, so the training samples suit it, unless the
         members memorise them. Measure the result on other samples.
-    y : array-like of shape (n_samples,)
-        Their labels.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Their targets.
     n_estimators : int, default=None
         How many members to keep. None keeps half of them, rounded up.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -66,66 +68,78 @@ def prune(
 
     Returns
     -------
-    pruned : fitted ensemble classifier
-        Of the same class. Its ``kept_members_`` are its members' positions in
-        ``ensemble``, and its ``history_``, if any, is that of the whole ensemble.
+    pruned : fitted ensemble or Pipeline
+        Of the same class. The ensemble's ``kept_members_`` are its members' former
+        positions, and its ``history_``, if any, is that of the whole ensemble.
     """
-    check_ensemble(ensemble)
+    model = ensemble
+    ensemble, X = unwrap(model, X)
     trained = trained_members(ensemble)
     if n_estimators is None:
         n_estimators = (len(trained) + 1) // 2
     check_number("n_estimators", n_estimators, 1, len(trained), integer=True)
     data = ensemble._class_weighted(ensemble._labelled(X, y, sample_weight))
-    loss_of = _mixture_loss(ensemble, data)
-    chosen = _search(loss_of, len(trained), n_estimators)
+    chosen = _search(_mixture_losses(ensemble, data), n_estimators)
     aggregator = _narrowed(ensemble.aggregator_, chosen)
     pruned = copy.copy(ensemble)
     pruned._keep_members(trained[chosen])
     pruned = pruned.with_aggregator(aggregator, X, y, sample_weight)
     given = ensemble.aggregator
     pruned.aggregator = given if isinstance(given, str) else _narrowed(given, chosen)
-    return pruned
+    return rewrap(model, pruned)
 
 
-def _mixture_loss(
+def _mixture_losses(
     ensemble: Estimator, data: TrainingSet
-) -> Callable[[list[int]], float]:
-    """Give the log loss of a set of the trained members, as a function."""
-    outputs = ensemble.member_proba(data.X)[:, trained_members(ensemble)]
+) -> Callable[[list[int]], Array]:
+    """Return a function: the loss of some trained members, with each one more added."""
+    outputs = outputs_of(ensemble, data.X)[:, trained_members(ensemble)]
     losses = member_losses(outputs, data.y)
-    trust = np.ones(losses.shape)
+    trust = _trust(ensemble, data, losses)[..., None]
+    labels = data.y.ndim == 1
+    # What is mixed is the probability of the true class, or else the scaled error.
+    if labels:
+        credit = trust * np.exp(-losses)[..., None]
+    else:
+        credit = trust * (outputs - data.y[:, None]) / np.sqrt(error_unit(data.y))
+
+    def losses_with(members: list[int]) -> Array:
+        mixed = credit + credit[:, members].sum(axis=1, keepdims=True)
+        mixed /= trust + trust[:, members].sum(axis=1, keepdims=True)
+        each = -np.log(mixed) if labels else mixed**2
+        return np.average(each.mean(axis=2), axis=0, weights=data.weight)
+
+    return losses_with
+
+
+def _trust(ensemble: Estimator, data: TrainingSet, losses: Array) -> Array:
+    """Return each member's (n, m) weight in the mixture, before they are scaled."""
     aggregator = ensemble.aggregator_
     routes = aggregator.needs_embedding and not isinstance(aggregator, RandomK)
-    if routes and len(data) > 1:
-        # Column 0 is the sample itself, which would tell the router the answer.
-        distances, near = NeighborIndex(ensemble.embed(data.X)).graph(_N_NEIGHBORS + 1)
-        scores = local_scores(distances[:, 1:], near[:, 1:], losses, data.weight)
-        trust = np.exp(_SHARPNESS * scores)
-    credit = trust * np.exp(-losses)
-
-    def loss_of(members: list[int]) -> float:
-        likelihood = credit[:, members].sum(axis=1) / trust[:, members].sum(axis=1)
-        return -float(np.average(np.log(likelihood), weights=data.weight))
-
-    return loss_of
+    if not routes or len(data) == 1:
+        return np.ones(losses.shape)
+    # Column 0 is the sample itself, which would tell the router the answer.
+    distances, near = NeighborIndex(ensemble.embed(data.X)).graph(_N_NEIGHBORS + 1)
+    scores = local_scores(distances[:, 1:], near[:, 1:], losses, data.weight)
+    return np.exp(_SHARPNESS * scores)
 
 
-def _search(loss_of: Callable[[list[int]], float], m: int, size: int) -> list[int]:
-    """Choose ``size`` of m members greedily, then make exchanges while they help."""
+def _search(losses_with: Callable[[list[int]], Array], size: int) -> list[int]:
+    """Choose ``size`` members greedily, then make exchanges while they help."""
 
-    def completed(members: list[int]) -> list[int]:
-        sets = (sorted([*members, new]) for new in range(m) if new not in members)
-        return min(sets, key=loss_of)
+    def completed(members: list[int]) -> tuple[float, list[int]]:
+        losses = losses_with(members).round(9)
+        losses[members] = np.inf
+        return losses.min(), sorted([*members, int(losses.argmin())])
 
-    chosen: list[int] = []
-    for _ in range(size):
-        chosen = completed(chosen)
+    loss, chosen = completed([])
+    while len(chosen) < size:
+        loss, chosen = completed(chosen)
     while True:
-        exchanges = (completed([i for i in chosen if i != out]) for out in chosen)
-        best = min(exchanges, key=loss_of)
-        if loss_of(best) > loss_of(chosen) - 1e-9:
+        best = min(completed([i for i in chosen if i != out]) for out in chosen)
+        if best[0] >= loss:
             return chosen
-        chosen = best
+        loss, chosen = best
 
 
 def _narrowed(aggregator: Any, chosen: list[int]) -> Any:

@@ -3,15 +3,17 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive.inspection._answers import (
-    check_ensemble,
     mean_where,
     member_names,
+    outputs_of,
     trained_members,
-    true_classes,
+    truth_of,
 )
+from sk_dive.inspection._unwrap import unwrap
 
 
 def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
@@ -19,7 +21,7 @@ def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
 
     Parameters
     ----------
-    ensemble : fitted ensemble classifier
+    ensemble : fitted ensemble, or a Pipeline that ends in one
         The ensemble to explain.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         The samples.
@@ -30,14 +32,16 @@ def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
         One entry a sample, ready for ``pandas.DataFrame``. Its ``explode(["members",
         "weights", "answers"])`` has one row for each member that was asked.
 
-        prediction, probability
-            The ensemble's label, and the probability that it gives that label.
+        prediction
+            The ensemble's label or number.
+        probability
+            The probability that it gives that label. A regressor has no such entry.
         members
             The positions in ``estimators_`` of those asked, largest share first.
         weights
             Their shares, which sum to 1. NaN under ``Stacking``, which has none.
         answers
-            The label that each of them finds the most probable.
+            The label that each of them finds the most probable, or its number.
         neighbors, distances
             The training samples that the aggregator consulted, nearest first, and
             their distances in the embedding. They are positions in the X given to
@@ -45,19 +49,26 @@ def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
             samples, the first stands for all. Both are empty if the aggregator
             stores no samples.
     """
-    check_ensemble(ensemble)
-    proba = ensemble.predict_proba(X)
-    answers = ensemble.classes_[ensemble.member_proba(X).argmax(axis=2)]
-    weights = _weights(ensemble, X, len(proba))
+    ensemble, X = unwrap(ensemble, X)
+    if is_regressor(ensemble):
+        answers = ensemble.member_predictions(X)
+        verdict = {"prediction": ensemble.predict(X).tolist()}
+    else:
+        proba = ensemble.predict_proba(X)
+        answers = ensemble.classes_[ensemble.member_proba(X).argmax(axis=2)]
+        verdict = {
+            "prediction": ensemble.classes_[proba.argmax(axis=1)].tolist(),
+            "probability": proba.max(axis=1).tolist(),
+        }
+    weights = _weights(ensemble, X, len(answers))
     order = np.argsort(-weights, axis=1, kind="stable")
     asked = [own[row[own] != 0] for row, own in zip(weights, order, strict=True)]
-    distances = neighbors = np.empty((len(proba), 0))
+    distances = neighbors = np.empty((len(answers), 0))
     if hasattr(ensemble.aggregator_, "kneighbors"):
         distances, stored = ensemble.aggregator_.kneighbors(ensemble.embed(X))
         neighbors = ensemble.aggregator_samples_[stored]
     return {
-        "prediction": ensemble.classes_[proba.argmax(axis=1)].tolist(),
-        "probability": proba.max(axis=1).tolist(),
+        **verdict,
         "members": [own.tolist() for own in asked],
         "weights": [weights[row, own].tolist() for row, own in enumerate(asked)],
         "answers": [answers[row, own].tolist() for row, own in enumerate(asked)],
@@ -69,21 +80,21 @@ def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
 def member_report(ensemble: Estimator, X: Samples, y: Any) -> dict[str, list[Any]]:
     """Tell how much work each member gets, and how well it does it.
 
-    A specialist has a low ``accuracy`` and a high ``routed_accuracy``.
+    A specialist does poorly over all samples, and well on those that it is asked about.
 
     Parameters
     ----------
-    ensemble : fitted ensemble classifier
+    ensemble : fitted ensemble, or a Pipeline that ends in one
         The ensemble to report on.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         Samples that the ensemble did not train on.
-    y : array-like of shape (n_samples,)
-        Their labels. A label that the ensemble never saw counts as an error.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Their targets. A label that the ensemble never saw counts as an error.
 
     Returns
     -------
     table : dict of lists
-        One entry a member, ready for ``pandas.DataFrame``. An accuracy over no
+        One entry a member, ready for ``pandas.DataFrame``. A score over no
         samples is NaN.
 
         member, name
@@ -93,40 +104,45 @@ def member_report(ensemble: Estimator, X: Samples, y: Any) -> dict[str, list[Any
         weight
             Its mean share in an answer. NaN under ``Stacking``, which has none.
         accuracy, routed_accuracy
-            On all samples, and on those that make up its load.
+            For a classifier: on all samples, and on those that make up its load.
         accuracy_<label>
-            On the samples of that class, for each label in ``classes_``.
+            For a classifier: on the samples of each label in ``classes_``.
+        rmse, routed_rmse
+            For a regressor: the root mean squared error on all samples, and on those
+            that make up its load. Several targets give the mean of their errors.
     """
-    check_ensemble(ensemble)
-    right, truth = _verdicts(ensemble, X, y)
+    ensemble, X = unwrap(ensemble, X)
+    outputs = outputs_of(ensemble, X)
+    truth = truth_of(ensemble, y, len(outputs))
     weights = _weights(ensemble, X, len(truth))
-    by_class = _by_class(right, truth, len(ensemble.classes_))
-    columns = zip(ensemble.classes_.tolist(), by_class.T.tolist(), strict=True)
+    asked = weights != 0
+    if is_regressor(ensemble):
+        squares = (outputs - truth[:, None]) ** 2
+        scores = {
+            "rmse": np.sqrt(squares.mean(axis=0)).mean(axis=1),
+            "routed_rmse": np.sqrt(mean_where(squares, asked[..., None])).mean(axis=1),
+        }
+    else:
+        right = outputs.argmax(axis=2) == truth[:, None]
+        labels = ensemble.classes_.tolist()
+        by_class = zip(labels, class_accuracy(outputs, truth).T, strict=True)
+        scores = {
+            "accuracy": right.mean(axis=0),
+            "routed_accuracy": mean_where(right, asked),
+            **{f"accuracy_{label}": column for label, column in by_class},
+        }
+    columns = {"load": asked.mean(axis=0), "weight": weights.mean(axis=0), **scores}
     return {
-        "member": list(range(right.shape[1])),
+        "member": list(range(len(ensemble.estimators_))),
         "name": member_names(ensemble),
-        "load": (weights != 0).mean(axis=0).tolist(),
-        "weight": weights.mean(axis=0).tolist(),
-        "accuracy": right.mean(axis=0).tolist(),
-        "routed_accuracy": mean_where(right, weights != 0).tolist(),
-        **{f"accuracy_{label}": column for label, column in columns},
+        **{key: column.tolist() for key, column in columns.items()},
     }
 
 
-def class_accuracy(ensemble: Estimator, X: Samples, y: Any) -> Array:
-    """Give each member's accuracy on each class, as (n_members, n_classes)."""
-    return _by_class(*_verdicts(ensemble, X, y), len(ensemble.classes_))
-
-
-def _verdicts(ensemble: Estimator, X: Samples, y: Any) -> tuple[Array, Array]:
-    """Give whether each member is right, as (n, m), and the (n,) true classes."""
-    answers = ensemble.member_proba(X).argmax(axis=2)
-    truth = true_classes(ensemble, y, len(answers), ensemble.classes_)
-    return answers == truth[:, None], truth
-
-
-def _by_class(right: Array, truth: Array, n_classes: int) -> Array:
-    masks = (truth[:, None] == index for index in range(n_classes))
+def class_accuracy(proba: Array, truth: Array) -> Array:
+    """Return the (m, n_classes) accuracy on each class, of (n, m, n_classes) proba."""
+    right = proba.argmax(axis=2) == truth[:, None]
+    masks = (truth[:, None] == index for index in range(proba.shape[2]))
     return np.column_stack([mean_where(right, mask) for mask in masks])
 
 

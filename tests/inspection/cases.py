@@ -4,12 +4,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_moons
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from sk_dive import (
     BaggingEnsembleClassifier,
     DiverseEnsembleClassifier,
+    DiverseEnsembleRegressor,
     DynamicSelectionClassifier,
     RandInitEnsembleClassifier,
 )
@@ -69,3 +71,19 @@ def ensembles(**params):
 
 def kind(model):
     return type(model).__name__
+
+
+def slopes(factors, y, aggregator="average"):
+    """Return a fitted regressor whose member i predicts ``factors[i] * x``."""
+    X = line(len(y))
+    members = [FrozenEstimator(LinearRegression().fit(X, f * X[:, 0])) for f in factors]
+    model = DiverseEnsembleRegressor(
+        members,
+        len(members),
+        n_stages=1,
+        init="bootstrap",
+        aggregator=aggregator,
+        embedding="passthrough",
+        random_state=0,
+    )
+    return model.fit(X, y)

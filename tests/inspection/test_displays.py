@@ -7,20 +7,38 @@ import polars as pl
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from scipy import sparse
+from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import sk_dive
-from sk_dive import BaggingEnsembleClassifier, DiverseEnsembleClassifier
+from sk_dive import (
+    BaggingEnsembleClassifier,
+    DiverseEnsembleClassifier,
+    DiverseEnsembleRegressor,
+)
 from sk_dive.aggregation import LocalLoss
 from sk_dive.inspection import (
     CurriculumDisplay,
     DendrogramDisplay,
     ExpertiseDisplay,
     TerritoryDisplay,
+    prune,
 )
-from tests.inspection.cases import Table, ensembles, kind, labels, line, moons, pool
+from tests.inspection.cases import (
+    Table,
+    ensembles,
+    kind,
+    labels,
+    line,
+    moons,
+    pool,
+    slopes,
+)
 
 TABLES, TRUTH = [[0.1, 0.2, 0.9, 0.3], [0.4, 0.8, 0.3, 0.8]], labels("ccdd")
 
@@ -152,3 +170,104 @@ def test_only_drawing_needs_matplotlib(monkeypatch):
 def test_identical_members_make_a_flat_dendrogram_without_a_warning(ax):
     DendrogramDisplay(np.zeros((2, 2)), members=["0", "1"]).plot(ax)
     assert ax.has_data()
+
+
+def score_lines(model):
+    display = CurriculumDisplay.from_estimator(model, ax=Figure().subplots())
+    display.figure_.draw_without_rendering()
+    return {line.get_label(): line for line in display.score_ax_.lines}
+
+
+def test_the_curriculum_shows_each_candidate_and_the_one_that_was_kept():
+    model = DiverseEnsembleClassifier(GaussianNB(), 4, random_state=0).fit(*moons())
+    table, lines = pd.DataFrame(model.selection_), score_lines(model)
+    for name in "Average", "LocalLoss":
+        own = table.validation_score[table.candidate.str.endswith(name)]
+        assert lines[name].get_ydata().tolist() == own.tolist()
+    assert lines["kept"].get_ydata().tolist() == [model.validation_score_]
+
+
+def test_the_curriculum_shows_where_early_stopping_ended_and_what_it_restored():
+    model = DiverseEnsembleClassifier(GaussianNB(), 4, n_stages=9, init="kmeans")
+    model.set_params(early_stopping=True, n_iter_no_change=2, random_state=0)
+    model.fit(*moons())
+    for shown in model, prune(model, *moons()):
+        lines = score_lines(shown)
+        assert lines["kept"].get_xdata().tolist() == [model.best_stage_]
+        assert lines["stopped"].get_xdata()[0] == model.best_stage_ + 2
+
+
+def test_stages_that_were_scored_are_shown_though_the_fit_had_to_run_to_its_end():
+    model = DiverseEnsembleClassifier(
+        GaussianNB(), 4, init="kmeans", validation_fraction=0.3, random_state=0
+    ).fit(*moons())
+    lines = score_lines(model)
+    assert lines["ensemble"].get_ydata().tolist() == model.history_["validation_score"]
+    assert lines["kept"].get_xdata().tolist() == [3]
+
+
+def test_a_fit_that_kept_its_generalists_can_be_drawn():
+    X, _ = moons()
+    y = X[:, 0] + np.random.default_rng(0).normal(size=len(X))
+    model = DiverseEnsembleRegressor(LinearRegression(), 4, random_state=0).fit(X, y)
+    assert score_lines(model)["kept"].get_xdata().tolist() == [0]
+    display = CurriculumDisplay.from_estimator(model, ax=Figure().subplots())
+    assert "as they started" in display.axes_[3].texts[0].get_text()
+
+
+def test_a_fit_without_validation_has_no_panel_for_it(ax):
+    model = ensembles()[0].fit(*moons(30))
+    assert CurriculumDisplay.from_estimator(model, ax=ax).score_ax_ is None
+
+
+def test_a_regressors_expertise_is_shown_by_ranges_of_the_target(ax):
+    X, y = line(10), np.arange(10.0)
+    display = ExpertiseDisplay.from_estimator(slopes([1, 2], y), X, y, ax=ax)
+    errors = (y**2).reshape(5, 2).mean(axis=1)
+    expected = [np.ones(5), 1 - errors / y.var()]
+    np.testing.assert_allclose(display.accuracy, expected, rtol=1e-5)
+    assert texts(ax.get_xticklabels())[-1] == "8\nto 9"
+
+
+def test_ranges_of_a_target_far_from_zero_can_be_told_apart(ax):
+    y = 1_000_000 + np.arange(10.0)
+    ExpertiseDisplay.from_estimator(slopes([1, 2], y), line(10), y, ax=ax)
+    assert texts(ax.get_xticklabels())[1] == "1000002\nto 1000003"
+
+
+def draw_all(model, X, y):
+    """Render the four plots, and return their figure and the territories."""
+    figure = Figure()
+    axes = figure.subplots(1, 4)
+    ExpertiseDisplay.from_estimator(model, X, y, ax=axes[0])
+    DendrogramDisplay.from_estimator(model, X, ax=axes[1])
+    CurriculumDisplay.from_estimator(model, ax=axes[2])
+    maps = TerritoryDisplay.from_estimator(model, X, grid_resolution=3, ax=axes[3])
+    figure.draw_without_rendering()
+    return figure, maps
+
+
+def test_names_and_labels_with_dollar_signs_are_drawn_as_they_are():
+    X, y = moons(40)
+    X = pd.DataFrame(X, columns=["$_$ a", "$^$ b"])
+    y = np.where(y == "cat", "$$", "$5_$9")
+    members = [("$$ tree", DecisionTreeClassifier()), ("$x$", GaussianNB())]
+    model = DiverseEnsembleClassifier(members, 2, n_stages=1, random_state=0)
+    figure, _ = draw_all(model.fit(X, y), X, y)
+    own = [text for text in figure.findobj(Text) if "$" in text.get_text()]
+    assert {"$$", "$_$ a", "$^$ b", "1 $x$", "Member 1 $x$"} <= set(texts(own))
+    assert not any(text.get_parse_math() for text in own)
+
+
+def test_a_pipeline_of_a_regressor_is_drawn_in_the_users_own_units():
+    X, _ = moons(60)
+    X, y = X * 1000, np.abs(X[:, 0])
+    ensemble = DiverseEnsembleRegressor(
+        LinearRegression(), 2, n_stages=1, init="kmeans", random_state=0
+    )
+    model = make_pipeline(StandardScaler(), ensemble).fit(X, y)
+    _, maps = draw_all(model, X, y)
+    corners = np.array([X.min(axis=0), X.max(axis=0)])
+    np.testing.assert_allclose(np.transpose(maps.grid)[[0, -1]], corners)
+    expected = ensemble.member_weights(model[0].transform(corners))
+    np.testing.assert_allclose(maps.weights[[0, -1], [0, -1]], expected)

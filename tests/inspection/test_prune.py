@@ -3,12 +3,14 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sk_dive import DiverseEnsembleClassifier
 from sk_dive.aggregation import BayesianAverage, WeightedVote
 from sk_dive.aggregation._registry import AGGREGATORS
 from sk_dive.inspection import prune
-from tests.inspection.cases import ensembles, kind, labels, line, moons, pool
+from tests.inspection.cases import ensembles, kind, labels, line, moons, pool, slopes
 
 X, y = line(80), labels("cd" * 40)
 LEFT = X[:, 0] < 40
@@ -102,3 +104,27 @@ def test_a_size_out_of_range_is_named(size):
     model = pool([member(0.9, 0.1), member(0.1, 0.9)], y)
     with pytest.raises(ValueError, match=f"n_estimators={size}.*<= 2"):
         prune(model, X, y, size)
+
+
+def test_a_regressor_keeps_the_members_whose_errors_cancel():
+    y = X[:, 0]
+    pruned = prune(slopes([1.2, 1.3, 0.5, 1.5], y), X, y, 2)
+    assert pruned.kept_members_.tolist() == [2, 3]
+    np.testing.assert_allclose(pruned.predict(X), y, atol=1e-4)
+
+
+def test_a_routed_regressor_keeps_the_expert_of_each_side():
+    y = np.where(LEFT, 1, -1) * X[:, 0]
+    pruned = prune(slopes([0, 1, 0.1, -1], y, "local_loss"), X, y, 2)
+    assert pruned.kept_members_.tolist() == [1, 3]
+
+
+def test_a_pipeline_is_pruned_into_a_pipeline_of_its_own():
+    X, y = moons(60)
+    model = make_pipeline(StandardScaler(), ensembles()[0]).fit(X * 9, y)
+    pruned, scaled = prune(model, X * 9, y, 2), model[0].transform(X * 9)
+    expected = prune(model[-1], scaled, y, 2).predict_proba(scaled)
+    np.testing.assert_allclose(pruned.predict_proba(X * 9), expected)
+    before = model.predict_proba(X)
+    pruned.fit(X, y)
+    np.testing.assert_equal(model.predict_proba(X), before)

@@ -8,6 +8,9 @@ import numpy as np
 
 from sk_dive._data.types import Array
 
+#: Draws the user's names and labels as they are. Matplotlib would read "$" as math.
+PLAIN = {"parse_math": False, "usetex": False}
+
 
 def one_axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
     """Give ``ax``, or else the axes of a new figure of ``size`` inches."""

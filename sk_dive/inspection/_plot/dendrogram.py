@@ -9,12 +9,16 @@ from scipy.spatial.distance import squareform
 from sk_dive._data.types import Array, Samples
 from sk_dive._members.spec import listed_estimators
 from sk_dive.inspection._answers import member_names, model_name
-from sk_dive.inspection._diversity import pairwise_diversity
-from sk_dive.inspection._plot.canvas import member_labels, one_axes
+from sk_dive.inspection._diversity import pairwise_diversity, predicts_numbers
+from sk_dive.inspection._plot.canvas import PLAIN, member_labels, one_axes
+from sk_dive.inspection._unwrap import fitted_ensemble
+
+_LABELS_DIFFER = "Share of samples on which labels differ"
+_NUMBERS_DIFFER = "Root mean squared difference of predictions"
 
 
 class DendrogramDisplay:
-    """The members, clustered by how often their labels differ.
+    """The members, clustered by how much their answers differ.
 
     Two groups join at their mean output distance, so members that join near 0 are
     redundant. Make one with :meth:`from_estimator`.
@@ -25,6 +29,8 @@ class DendrogramDisplay:
         As :func:`pairwise_diversity` gives them.
     members : list of str
         The label of each member.
+    distance_name : str, default="Share of samples on which labels differ"
+        The label of the axis of distances.
 
     Attributes
     ----------
@@ -34,9 +40,18 @@ class DendrogramDisplay:
     figure_ : matplotlib.figure.Figure
     """
 
-    def __init__(self, distances: Array, *, members: list[str]) -> None:
+    distance_name = _LABELS_DIFFER  # for displays that were saved without one
+
+    def __init__(
+        self,
+        distances: Array,
+        *,
+        members: list[str],
+        distance_name: str = _LABELS_DIFFER,
+    ) -> None:
         self.distances = distances
         self.members = members
+        self.distance_name = distance_name
 
     @classmethod
     def from_estimator(
@@ -46,8 +61,8 @@ class DendrogramDisplay:
 
         Parameters
         ----------
-        ensemble_or_models : fitted ensemble classifier, or list of fitted classifiers
-            A list may hold (name, classifier) pairs.
+        ensemble_or_models : fitted ensemble, Pipeline that ends in one, or list
+            A list holds fitted models, which may be (name, model) pairs.
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             The samples on which members are compared.
         ax : matplotlib.axes.Axes, default=None
@@ -64,8 +79,10 @@ class DendrogramDisplay:
         if isinstance(pool, list | tuple):
             names = list(map(model_name, listed_estimators(pool), pool))
         else:
-            names = member_names(pool)
-        return cls(distances, members=member_labels(names)).plot(ax, **kwargs)
+            names = member_names(fitted_ensemble(pool))
+        name = _NUMBERS_DIFFER if predicts_numbers(pool) else _LABELS_DIFFER
+        display = cls(distances, members=member_labels(names), distance_name=name)
+        return display.plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the dendrogram.
@@ -92,8 +109,12 @@ class DendrogramDisplay:
             # Members that always agree all join at 0, which leaves no range to show.
             warnings.filterwarnings("ignore", "Attempting to set identical low")
             hierarchy.dendrogram(self.linkage_, labels=self.members, ax=ax, **style)
-        titles = ["Share of samples on which labels differ", "Member"]
-        x, y = titles if style["orientation"] in ("left", "right") else titles[::-1]
-        ax.set(xlabel=x, ylabel=y)
+        sideways = style["orientation"] in ("left", "right")
+        leaves, heights = (ax.yaxis, ax.xaxis) if sideways else (ax.xaxis, ax.yaxis)
+        heights.set_label_text(self.distance_name, **PLAIN)
+        leaves.set_label_text("Member")
+        for tick in leaves.get_major_ticks():
+            tick.label1.set(**PLAIN)
+            tick.label2.set(**PLAIN)
         self.ax_, self.figure_ = ax, ax.figure
         return self

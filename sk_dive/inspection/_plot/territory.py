@@ -16,8 +16,9 @@ from sk_dive._data.rows import (
 )
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._geometry.encoding import fit_features
-from sk_dive.inspection._answers import check_ensemble, member_names
-from sk_dive.inspection._plot.canvas import member_labels, panels
+from sk_dive.inspection._answers import member_names
+from sk_dive.inspection._plot.canvas import PLAIN, member_labels, panels
+from sk_dive.inspection._unwrap import fitted_ensemble, indexable, unwrap
 
 
 class TerritoryDisplay:
@@ -78,7 +79,7 @@ class TerritoryDisplay:
 
         Parameters
         ----------
-        ensemble : fitted ensemble classifier
+        ensemble : fitted ensemble, or a Pipeline that ends in one
             Its aggregator must give members shares, as all but ``Stacking`` do.
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             The samples to draw.
@@ -98,7 +99,7 @@ class TerritoryDisplay:
         -------
         display : TerritoryDisplay
         """
-        check_ensemble(ensemble)
+        model, ensemble = ensemble, fitted_ensemble(ensemble)
         check_number("grid_resolution", grid_resolution, 2, integer=True)
         if not hasattr(ensemble, "member_weights"):
             raise ValueError(
@@ -110,16 +111,19 @@ class TerritoryDisplay:
         members = list(range(len(titles)) if members is None else members)
         for member in members or [None]:  # type: ignore[list-item]
             check_number("members", member, 0, len(titles) - 1, integer=True)
-        X = ensemble._checked(X)
+        X = indexable(ensemble, X)
         grid = None
         if _is_plane(X):
             points = np.column_stack(columns_of(X))
             grid = [_span(column, grid_resolution) for column in columns_of(X)]
-            weights = ensemble.member_weights(_samples_on(grid, X))
+            _, inputs = unwrap(model, _samples_on(grid, X))
+            weights = ensemble.member_weights(inputs)
             weights = weights.reshape(grid_resolution, grid_resolution, -1)
             names = list(map(str, column_labels(X) or ["Feature 0", "Feature 1"]))
         else:
-            points, weights = _project(ensemble, X), ensemble.member_weights(X)
+            inputs = ensemble._checked(unwrap(model, X)[1])
+            points = _project(ensemble, inputs)
+            weights = ensemble.member_weights(inputs)
             names = ["Component 1", "Component 2"]
         display = cls(
             points,
@@ -161,8 +165,9 @@ class TerritoryDisplay:
             else:
                 shade = panel.pcolormesh(*self.grid, share, **style)
                 panel.scatter(*self.points.T, s=3, c="C1", linewidths=0)
-            panel.set_title(self.members[index], size="medium")
-            panel.set(xlabel=self.axis_labels[0], ylabel=self.axis_labels[1])
+            panel.set_title(self.members[index], size="medium", **PLAIN)
+            panel.set_xlabel(self.axis_labels[0], **PLAIN)
+            panel.set_ylabel(self.axis_labels[1], **PLAIN)
             panel.label_outer()
         self.figure_ = self.axes_[0].figure
         self.figure_.colorbar(shade, ax=self.axes_, label="Share in the answer")
