@@ -17,7 +17,7 @@ from sk_dive._ensemble.tasks import EnsembleClassifierMixin
 from sk_dive._ensemble.warm_start import EarlierFit
 
 
-class PlainEnsemble(EnsembleClassifierMixin, StagedEnsemble):
+class PlainEnsemble(StagedEnsemble):
     """Keeps each member on the samples of its start, which ``_start`` names."""
 
     def _start(self) -> tuple[str, float]:
@@ -40,7 +40,7 @@ class PlainEnsemble(EnsembleClassifierMixin, StagedEnsemble):
         return Path.of(steps)
 
 
-class RandInitEnsembleClassifier(PlainEnsemble):
+class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
     """An ensemble whose members train on all samples and differ only in their seed.
 
     Parameters
@@ -205,7 +205,7 @@ class RegionEnsembleClassifier(RandInitEnsembleClassifier):
         return "kmeans", 2
 
 
-class BaggingEnsembleClassifier(PlainEnsemble):
+class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
     """An ensemble whose members each train on samples drawn with replacement.
 
     Parameters
