@@ -5,19 +5,41 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold, check_cv
-from sklearn.pipeline import Pipeline
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from sk_dive._data.checks import Needs, check_samples, check_targets
+from sk_dive._data.checks import check_groups, check_targets
 from sk_dive._data.params import check_choice, check_number, draw_seed
 from sk_dive._data.rows import n_rows
 from sk_dive._data.types import Array, Estimator, Samples, Seed
-from sk_dive._ensemble.diverse import DiverseEnsembleClassifier
-from sk_dive._members.spec import templates
-from sk_dive.inspection._controls import METHODS, OURS, Outcome, run_fold
+from sk_dive._ensemble.diverse import (
+    DiverseEnsemble,
+    DiverseEnsembleClassifier,
+    DiverseEnsembleRegressor,
+)
+from sk_dive._ensemble.validation import Rows
+from sk_dive._members.kinds import has_tags
+from sk_dive._members.spec import listed_estimators, templates
+from sk_dive.inspection._controls import METHODS, OURS, run_fold
+from sk_dive.inspection._scoreboard import Scoreboard
+from sk_dive.inspection._unwrap import indexable, steps_of
+
+#: The splitter for a number of folds, by whether there are labels and groups.
+_SPLITTERS = {
+    (True, False): StratifiedKFold,
+    (True, True): StratifiedGroupKFold,
+    (False, False): KFold,
+    (False, True): GroupKFold,
+}
 
 
 def compare(
@@ -26,6 +48,8 @@ def compare(
     y: Any,
     *,
     cv: Any = 5,
+    scoring: Any = None,
+    groups: Any = None,
     methods: Sequence[str] | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
@@ -47,24 +71,33 @@ def compare(
     rand_init_routed    the same, routed
     kmeans_routed       each sample trains the members of its 2 nearest k-means
                         centres; routed
-    diverse             the :class:`~sk_dive.DiverseEnsembleClassifier`
-    oracle              its 3 best members for each sample; this reads the labels
-    neighbors           no members: 16 neighbours in its embedding vote, weighted
+    diverse             the diverse ensemble itself
+    oracle              its 3 best members for each sample; this reads y
+    neighbors           no members: 16 neighbours in its embedding answer, weighted
                         by inverse squared distance
     ==================  ============================================================
 
     Parameters
     ----------
-    estimator : classifier, list, DiverseEnsembleClassifier or None
-        The member (None is the default net), or a configured ensemble, which may be
-        the last step of a Pipeline. It is cloned, and no checkpoint is written.
+    estimator : estimator, list, "tabular" or None
+        A configured :class:`~sk_dive.DiverseEnsembleClassifier` or
+        :class:`~sk_dive.DiverseEnsembleRegressor`, which may end a Pipeline. It is
+        cloned, and no checkpoint is written. Anything else is taken as the ensemble's
+        ``estimator``. None and "tabular" classify, unless y holds fractions.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         The samples.
-    y : array-like of shape (n_samples,)
-        Their labels.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Their labels or numbers.
     cv : int, splitter or iterable of (train, test), default=5
-        An integer is that many stratified, shuffled folds. For groups, pass
-        ``list(splitter.split(X, y, groups))``.
+        An integer is that many shuffled folds, which are stratified for a classifier
+        and keep each group whole.
+    scoring : str or callable, default=None
+        A scikit-learn scorer, or its name, for the column ``score``. None takes the
+        ensemble's own, if it has one. A configured ensemble keeps its own for its
+        choices; one that is made from a member gets this one.
+    groups : array-like of shape (n_samples,), default=None
+        Each sample's person, site or other group. No group is on both sides of a fold,
+        here or inside the fits.
     methods : list of str, default=None
         The methods to run, in the order wanted. None runs all.
     random_state : int, RandomState instance or None, default=None
@@ -78,17 +111,21 @@ def compare(
     Returns
     -------
     table : dict of lists
-        One entry a method, ready for ``pandas.DataFrame``.
+        One entry a method, ready for ``pandas.DataFrame``. Each score is computed once,
+        on the test samples of all folds together.
 
         method
             Its name.
+        score
+            The scorer's value, if there is one. Greater is better.
         accuracy, log_loss
-            Over all test samples. A class that is missing from a training fold
-            gets probability 0, which is clipped as by scikit-learn's ``log_loss``.
-        accuracy_se
-            The standard error due to the choice of test samples:
-            ``sqrt(accuracy * (1 - accuracy) / n)`` if n samples are tested once
-            each. Testing a sample again does not count as a new sample.
+            For a classifier. A class that is missing from a training fold gets
+            probability 0, which is clipped as by scikit-learn's ``log_loss``.
+        r2, rmse
+            For a regressor: R², and the root mean squared error.
+        score_se, accuracy_se, r2_se
+            The standard error due to the choice of test samples. A group counts as
+            one draw, and so does a sample that is tested again.
         fit_time, predict_time
             Median seconds a fold. For "neighbors" the embedding is already learned.
 
@@ -105,21 +142,28 @@ def compare(
     ['bagging', 'diverse']
     """
     methods = _check_methods(methods)
-    ours, preprocessor = _ensemble_of(estimator, random_state)
-    X = check_samples(clone(ours), X, Needs(), reset=True)
-    y = check_targets(ours, y, n_rows(X), labels=True)
+    ours, preprocessor = _ensemble_of(estimator, y, scoring)
+    ours, labels = _seeded(ours, random_state), is_classifier(ours)
+    X = indexable(ours, X)
+    y = check_targets(ours, y, n_rows(X), labels=labels)
+    unit = check_groups(groups, np.ones(len(y)))
+    groups = None if groups is None else np.ravel(groups)
+    folds = _folds(cv, X, y, unit, ours.random_state, labels=labels)
+    scoring = ours.scoring if scoring is None else scoring
+    board = Scoreboard(X, y, unit, folds, scoring, labels=labels)
+
     fits = [[method] for method in methods if method not in OURS]
     if shared := [method for method in methods if method in OURS]:
         fits.insert(0, shared)
     tasks = [
-        delayed(run_fold)(ours, preprocessor, fit, X, y, fold)
-        for fold in _folds(cv, X, y, ours.random_state)
+        delayed(run_fold)(ours, preprocessor, fit, X, y, groups, fold)
+        for fold in folds
         for fit in fits
     ]
     results = Parallel(n_jobs, return_as="generator")(tasks)
     done = list(tqdm(results, total=len(tasks), unit="fit", disable=not verbose))
     rows = [
-        {"method": method, **_summary([fit[method] for fit in done if method in fit])}
+        {"method": method, **board.row([fit[method] for fit in done if method in fit])}
         for method in methods
     ]
     return {key: [row[key] for row in rows] for key in rows[0]}
@@ -138,47 +182,56 @@ def _check_methods(methods: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(methods))
 
 
-def _ensemble_of(estimator: Any, seed: Seed) -> tuple[Estimator, Estimator | None]:
-    """Give our checked and seeded ensemble, and the steps of a Pipeline before it."""
-    preprocessor = None
-    if isinstance(estimator, Pipeline) and isinstance(
-        estimator[-1], DiverseEnsembleClassifier
-    ):
-        preprocessor = estimator[:-1] if len(estimator) > 1 else None
-        estimator = estimator[-1]
-    if not isinstance(estimator, DiverseEnsembleClassifier):
-        estimator = DiverseEnsembleClassifier(estimator)
-    ours = clone(estimator)
+def _ensemble_of(
+    estimator: Any, y: Any, scoring: Any
+) -> tuple[Estimator, Estimator | None]:
+    """Return our ensemble, and the steps of a Pipeline before it."""
+    *first, last = steps_of(estimator)
+    if isinstance(last, DiverseEnsemble):
+        return last, make_pipeline(*first) if first else None
+    if _is_regression(estimator, y):
+        return DiverseEnsembleRegressor(estimator, scoring=scoring), None
+    return DiverseEnsembleClassifier(estimator, scoring=scoring), None
+
+
+def _is_regression(spec: Any, y: Any) -> bool:
+    """Go by the first member that says what it is, or else by the targets."""
+    for member in listed_estimators(spec):
+        if has_tags(member) and (is_regressor(member) or is_classifier(member)):
+            return is_regressor(member)
+    y = np.asarray(y)
+    return y.dtype.kind == "f" and bool((y != y.round()).any())
+
+
+def _seeded(ensemble: Estimator, seed: Seed) -> Estimator:
+    """Return a checked, quiet clone whose ``random_state`` is an integer."""
+    ours = clone(ensemble)
     ours._check_params()
-    templates(ours._spec, ours.n_estimators, labels=True)
+    n_listed = len(listed_estimators(ours._spec))
+    templates(ours._spec, max(n_listed, 1), labels=is_classifier(ours))
     seed = ours.random_state if seed is None else seed
     drawn = draw_seed(seed)
     seed = seed if isinstance(seed, Integral) else drawn
-    ours.set_params(random_state=seed, verbose=0, checkpoint_dir=None)
-    return ours, preprocessor
+    return ours.set_params(random_state=seed, verbose=0, checkpoint_dir=None)
 
 
-def _folds(cv: Any, X: Samples, y: Array, seed: int) -> list[tuple[Array, Array]]:
+def _folds(
+    cv: Any, X: Samples, y: Array, groups: Array | None, seed: int, *, labels: bool
+) -> list[Rows]:
     if isinstance(cv, Integral):
         check_number("cv", cv, 2, integer=True)
-        cv = StratifiedKFold(cv, shuffle=True, random_state=seed)
-    rows = np.arange(len(y))
-    splits = check_cv(cv, y, classifier=True).split(X, y)
-    folds = [(rows[train], rows[test]) for train, test in splits]
+        cv = _SPLITTERS[labels, groups is not None](cv, shuffle=True, random_state=seed)
+    rows, splitter = np.arange(len(y)), check_cv(cv, y, classifier=labels)
+    splits = splitter.split(X, y) if groups is None else splitter.split(X, y, groups)
+    # StratifiedGroupKFold may leave a fold empty.
+    folds = [(rows[train], rows[test]) for train, test in splits if len(test)]
     if not folds:
         raise ValueError(f"cv={cv!r} gave no folds; pass at least one (train, test).")
+    if groups is not None and any(
+        np.isin(groups[test], groups[train]).any() for train, test in folds
+    ):
+        raise ValueError(
+            "cv puts samples of one group on both sides of a fold; pass a number of "
+            "folds, or a splitter such as GroupKFold."
+        )
     return folds
-
-
-def _summary(outcomes: list[Outcome]) -> dict[str, float]:
-    rows = np.concatenate([outcome.rows for outcome in outcomes])
-    right = np.concatenate([outcome.right for outcome in outcomes])
-    # A sample's tests are not independent, so they are summed before they are squared.
-    deviations = np.bincount(rows, right - right.mean())
-    return {
-        "accuracy": float(right.mean()),
-        "accuracy_se": float(np.linalg.norm(deviations) / len(right)),
-        "log_loss": float(np.concatenate([o.loss for o in outcomes]).mean()),
-        "fit_time": float(np.median([o.fit_time for o in outcomes])),
-        "predict_time": float(np.median([o.predict_time for o in outcomes])),
-    }

@@ -4,14 +4,15 @@ import pytest
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, SGDClassifier
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, r2_score, roc_auc_score, root_mean_squared_error
+from sklearn.model_selection import KFold, LeaveOneGroupOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from sk_dive import DiverseEnsembleClassifier
+from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
 from sk_dive.inspection import compare, oracle_score
 from sk_dive.inspection._controls import control
 from tests.inspection.cases import labels, line, moons, pool
@@ -150,9 +151,97 @@ def test_progress_is_shown_by_default(capsys):
         ({"cv": 1}, "cv=1"),
         ({"cv": []}, "no folds"),
         ({"y": y[:5]}, "inconsistent numbers"),
-        ({"estimator": LinearRegression()}, "compatible classifier"),
+        ({"estimator": StandardScaler()}, "compatible classifier"),
+        ({"estimator": [], "methods": ["single"]}, "is empty"),
+        ({"scoring": "acuracy"}, "scoring='acuracy'"),
+        ({"groups": [1, 2]}, "groups has shape"),
+        ({"groups": np.arange(120) % 7}, "one group on both sides"),
     ],
 )
 def test_compare_names_a_bad_argument(params, message):
     with pytest.raises(ValueError, match=message):
         run(**{"estimator": GaussianNB(), **params})
+
+
+@pytest.mark.parametrize("target", [np.abs(X[:, 0]), np.abs(X)], ids=["one", "two"])
+def test_each_row_of_a_regressor_equals_the_method_run_by_hand(target):
+    ours = DiverseEnsembleRegressor(
+        LinearRegression(), 3, n_stages=1, embedding="passthrough", random_state=0
+    )
+    table = run(ours, y=target)
+    assert list(table) == ["r2", "r2_se", "rmse", "fit_time", "predict_time"]
+    by_hand = {
+        "single": LinearRegression(),
+        "diverse": ours,
+        "neighbors": KNeighborsRegressor(16, weights=lambda d: d**-2),
+    }
+    for method, model in by_hand.items():
+        answer = model.fit(X[TRAIN], target[TRAIN]).predict(X[TEST])
+        expected = [
+            f(target[TEST], answer) for f in (r2_score, root_mean_squared_error)
+        ]
+        assert table.loc[method, ["r2", "rmse"]].tolist() == pytest.approx(
+            expected, 1e-3
+        )
+    assert table.r2["oracle"] == pytest.approx(
+        oracle_score(ours, X[TEST], target[TEST])
+    )
+
+
+@pytest.mark.parametrize(
+    ("member", "target", "column"),
+    [
+        (make_pipeline(StandardScaler(), LinearRegression()), X[:, 0].round(), "r2"),
+        (None, X[:, 0], "r2"),
+        (None, X[:, 0].round(), "accuracy"),
+    ],
+)
+def test_the_member_or_else_the_target_tells_the_task(member, target, column):
+    assert column in run(member, y=target, methods=["single"])
+
+
+def test_a_scorer_is_applied_to_the_answers_of_all_folds_together():
+    cv = KFold(3, shuffle=True, random_state=0)
+    proba = cross_val_predict(GaussianNB(), X, y, cv=cv, method="predict_proba")
+    expected = pytest.approx(roc_auc_score(y, proba[:, 1]))
+    given = run(GaussianNB(), cv=cv, scoring="roc_auc", methods=["single"])
+    own = run(small(scoring="roc_auc"), cv=cv, methods=["single"])
+    assert given.score["single"] == own.score["single"] == expected
+    assert 0 < given.score_se["single"] < 0.1
+
+
+@pytest.mark.parametrize("cv", [3, LeaveOneGroupOut()])
+@pytest.mark.parametrize("member", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_groups_take_away_the_gain_of_knowing_a_group(member, cv):
+    group = np.arange(120) // 10
+    X, y = line(120), group % 2
+    column = "accuracy" if member is DecisionTreeClassifier else "r2"
+    params = {"methods": ["single"], "random_state": 0}
+    assert run(member(), X, y, 3, **params)[column].item() > 0.55
+    names = pd.Series(group, index=np.arange(120)[::-1]).map("site {}".format)
+    assert run(member(), X, y, cv, groups=names, **params)[column].item() < 0.45
+
+
+def test_groups_reach_the_folds_inside_each_fit():
+    ours, groups = small(cv=LeaveOneGroupOut()), np.arange(120) // 40
+    table = run(ours, groups=groups, methods=["diverse"])
+    proba = ours.fit(X[TRAIN], y[TRAIN], groups=groups[TRAIN]).predict_proba(X[TEST])
+    assert table.log_loss.item() == pytest.approx(log_loss(y[TEST], proba))
+
+
+def test_copies_within_a_group_do_not_shrink_the_standard_error():
+    params = {"methods": ["single"], "scoring": "accuracy"}
+    once = run(GaussianNB(), **params)
+    rows = np.r_[TRAIN, TEST, TEST, TEST]
+    cv = [(TRAIN, np.arange(80, 200))]
+    thrice = run(GaussianNB(), X[rows], y[rows], cv, groups=rows, **params)
+    errors = ["accuracy_se", "score_se"]
+    np.testing.assert_allclose(thrice[errors], once[errors])
+
+
+def test_neighbours_vote_under_the_ensembles_class_weights():
+    table = run(small(class_weight={"dog": 5}), methods=["neighbors"])
+    voters = KNeighborsClassifier(16, weights=lambda d: d**-2).fit(X[TRAIN], y[TRAIN])
+    votes = voters.predict_proba(X[TEST]) * [1, 5]
+    expected = log_loss(y[TEST], votes / votes.sum(axis=1, keepdims=True))
+    assert table.log_loss.item() == pytest.approx(expected, rel=1e-3)
