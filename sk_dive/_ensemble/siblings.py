@@ -198,13 +198,6 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         return "all", 1.0
 
 
-class RegionEnsembleClassifier(RandInitEnsembleClassifier):
-    """A control: each sample goes to the members of its 2 nearest k-means centres."""
-
-    def _start(self) -> tuple[str, float]:
-        return "kmeans", 2
-
-
 class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
     """An ensemble whose members each train on samples drawn with replacement.
 
