@@ -10,6 +10,7 @@ from sk_dive.inspection._plot.expertise import ExpertiseDisplay
 from sk_dive.inspection._plot.territory import TerritoryDisplay
 from sk_dive.inspection._prune import prune
 from sk_dive.inspection._reports import explain, member_report
+from sk_dive.inspection._rules.territories import territory_rules
 from sk_dive.inspection._variance import bias_variance, majority_vote_accuracy
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "oracle_score",
     "pairwise_diversity",
     "prune",
+    "territory_rules",
 ]
 
 publish(__name__)

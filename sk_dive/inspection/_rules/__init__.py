@@ -1,0 +1,1 @@
+"""Short rules, in the columns of X, that describe where each member answers."""
