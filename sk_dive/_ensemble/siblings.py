@@ -21,7 +21,7 @@ from sk_dive._ensemble.validation import Split
 from sk_dive._ensemble.warm_start import EarlierFit
 
 
-class PlainEnsemble(EnsembleClassifierMixin, StagedEnsemble):
+class PlainEnsemble(StagedEnsemble):
     """Keeps each member on the samples of its start, which ``_start`` names."""
 
     def _start(self) -> tuple[str, float]:
@@ -44,7 +44,7 @@ class PlainEnsemble(EnsembleClassifierMixin, StagedEnsemble):
         return Path.of(steps)
 
 
-class RandInitEnsembleClassifier(PlainEnsemble):
+class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
     """An ensemble whose members train on all samples and differ only in their seed.
 
     Parameters
@@ -213,14 +213,7 @@ class RandInitEnsembleClassifier(PlainEnsemble):
             )
 
 
-class RegionEnsembleClassifier(RandInitEnsembleClassifier):
-    """A control: each sample goes to the members of its 2 nearest k-means centres."""
-
-    def _start(self) -> tuple[str, float]:
-        return "kmeans", 2
-
-
-class BaggingEnsembleClassifier(PlainEnsemble):
+class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
     """An ensemble whose members each train on samples drawn with replacement.
 
     Parameters
