@@ -13,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sk_dive._data.rows import is_slice_container
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._members.cluster import Cluster
+from sk_dive._members.parcel import Parcel, call_parcel
 
 
 class Workers:
@@ -49,8 +50,11 @@ class Workers:
         Work stays in this process if it is ``processes_only`` and joblib would use
         threads, or if it is not ``worth_it`` and the user did not set up a cluster.
         """
+        parcels = [(function, Parcel(task)) for task in tasks]
         if tasks and self.on_cluster:
-            return self._cluster.map(function, tasks)
+            return [
+                result.content for result in self._cluster.map(call_parcel, parcels)
+            ]
         if (
             not tasks
             or not self.side_by_side
@@ -61,9 +65,8 @@ class Workers:
         if self._parallel is None:
             self._parallel = self._exit.enter_context(Parallel(self.n_jobs))
             self._payload = self._pack()
-        return self._parallel(
-            delayed(_run)(function, self._payload, task) for task in tasks
-        )
+        calls = (delayed(_run)(call_parcel, self._payload, task) for task in parcels)
+        return [result.content for result in self._parallel(calls)]
 
     def _pack(self) -> Any:
         if self._threads or is_slice_container(self.data.X):
