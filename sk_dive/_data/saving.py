@@ -7,6 +7,7 @@ take their public module, and private objects are saved as dicts.
 import sys
 from typing import Any
 
+from sk_dive._data.devices import pack_nets, unpack_nets
 from sk_dive._data.migration import upgrade
 from sk_dive._data.plain import from_plain, to_plain
 
@@ -24,7 +25,7 @@ class Versioned:
 
     def __getstate__(self) -> dict[str, Any]:
         state: Any = super().__getstate__()
-        return {**to_plain(state or {}), _FORMAT_KEY: FORMAT_VERSION}
+        return {**pack_nets(to_plain(state or {})), _FORMAT_KEY: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -37,7 +38,7 @@ class Versioned:
             )
         if version < FORMAT_VERSION:
             state = upgrade(type(self), to_plain(state), version)
-        super().__setstate__(from_plain(state))  # type: ignore[misc]
+        super().__setstate__(from_plain(unpack_nets(state)))  # type: ignore[misc]
 
 
 def publish(module: str) -> None:

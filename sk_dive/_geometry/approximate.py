@@ -4,6 +4,7 @@ k-means splits the samples into cells of about equal size, and a query scans its
 nearest cells. So a query costs nearly the same at any number of samples.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -132,6 +133,8 @@ def _one_thread() -> Iterator[Any]:
     Its k-means then rounds alike at any thread count, and its own OpenMP library
     starts no threads beside torch's.
     """
+    if sys.platform == "darwin":
+        import torch  # noqa: F401  There, loading it after faiss can crash the process.
     import faiss
 
     threads = faiss.omp_get_max_threads()

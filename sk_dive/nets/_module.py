@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,11 +20,21 @@ _ACTIVATIONS: dict[str, Any] = {
 }
 
 
+def has_float64(device: Any) -> bool:
+    """Tell whether a device can hold float64."""
+    try:
+        torch.empty(0, dtype=torch.float64, device=device)
+    except (TypeError, RuntimeError):
+        return False
+    return True
+
+
 class DefaultModule(Versioned, nn.Module):
     """The torch module of the default nets: a perceptron that scales its data.
 
     The nets build it, and pass it their ``module__`` parameters. Its layers compute in
-    float32 in training, and in float64 otherwise.
+    float32 in training, and in float64 otherwise. On a device without float64, such as
+    Apple's MPS, the work in float64 is done on the CPU.
 
     Parameters
     ----------
@@ -64,18 +74,30 @@ class DefaultModule(Versioned, nn.Module):
         self.register_buffer("y_moments", torch.tensor(y_moments))
         self.register_buffer("ramps", None if ramps is None else torch.tensor(ramps))
         self.layers = nn.Sequential()
+        linear = partial(nn.Linear, dtype=torch.float32)
         width = x_moments.shape[1] + (0 if ramps is None else ramps.shape[1])
         for size in np.atleast_1d(hidden_layer_sizes).tolist():
             check_number("module__hidden_layer_sizes", size, 1, integer=True)
-            self.layers.extend([nn.Linear(width, size), _ACTIVATIONS[activation]()])
+            self.layers.extend([linear(width, size), _ACTIVATIONS[activation]()])
             if dropout:
                 self.layers.append(nn.Dropout(dropout))
             width = size
-        self.layers.append(nn.Linear(width, y_moments.shape[1]))
+        self.layers.append(linear(width, y_moments.shape[1]))
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Move the module, but only its layers to a device that has no float64."""
+        self.layers.to(*args, **kwargs)
+        if has_float64(self._device()):
+            super().to(*args, **kwargs)
+        return self
+
+    def _device(self) -> torch.device:
+        return next(self.layers.parameters()).device
 
     def standardise(self, X: Tensor) -> Tensor:
         """Return X scaled and its ramps, as (n_samples, n_features + n_ramps)."""
         X, (center, scale) = X.reshape(len(X), -1), self.x_moments
+        X = X.to(center.device)
         scaled = ((X - center) / scale).clamp(-1e6, 1e6)
         if self.ramps is None:
             return scaled
@@ -87,12 +109,12 @@ class DefaultModule(Versioned, nn.Module):
         """Compute the (n_samples, n_outputs) logits, or values in y's own units."""
         X = self.standardise(X)
         if self.training:
-            X = self.layers(X.float())
+            X = self.layers(X.float().to(self._device())).to(X.device)
         else:
             # In float32, a sample's answer would shift with the batch it is in.
             for layer in self.layers:
                 if isinstance(layer, nn.Linear):
-                    weight, bias = layer.weight.double(), layer.bias.double()
+                    weight, bias = (p.to(X.device).double() for p in layer.parameters())
                     X = nn.functional.linear(X, weight, bias)
                 else:
                     X = layer(X)

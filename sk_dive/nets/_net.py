@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.utils import Tags
 from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
 from skorch.callbacks import LRScheduler
-from skorch.utils import is_dataset
+from skorch.utils import is_dataset, to_tensor
 from torch import Tensor, nn
 
+from sk_dive._data.devices import nearest_device, on_host
 from sk_dive._data.params import check_number
 from sk_dive._data.rows import take_rows
 from sk_dive._data.saving import Versioned
@@ -25,7 +26,7 @@ from sk_dive.nets._features import (
     row_chunks,
     sample_width,
 )
-from sk_dive.nets._module import DefaultModule
+from sk_dive.nets._module import DefaultModule, has_float64
 from sk_dive.nets._tables import Encoded, fit_ramps, is_table
 from sk_dive.preprocessing import TableEncoder
 
@@ -137,6 +138,27 @@ class _DefaultNet(NeuralNet):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        device = nearest_device(state["device"])
+        # skorch loads every tensor onto the device, the float64 scales too.
+        direct = has_float64(device)
+        super().__setstate__(state | {"device": device if direct else "cpu"})
+        if not direct:
+            self.device = device
+            if self.initialized_:
+                self._move_to_device()
+
+    def _move_to_device(self) -> None:
+        self.module_.to(self.device)
+        if self.optimizer_ is not None:  # A trimmed net has none, and no criterion.
+            self.criterion_.to(self.device)
+            saved = self.optimizer_.state_dict()
+            self.initialize_optimizer().optimizer_.load_state_dict(saved)
+
+    def infer(self, x: Any, **fit_params: Any) -> Any:
+        """Run the module, which moves its float64 input to where it can be held."""
+        return self.module_(to_tensor(x, device=None), **fit_params)
+
     def get_default_callbacks(self) -> list[Any]:
         """Leave out skorch's accuracy, which would compare labels with indices."""
         return [c for c in super().get_default_callbacks() if c[0] != "valid_acc"]
@@ -158,7 +180,7 @@ class _DefaultNet(NeuralNet):
     ) -> Self:
         """Train further; later calls keep the first one's sizes, scales and classes."""
         first = not hasattr(self, "moments_")
-        y = self._encode(np.asarray(y), classes, first)
+        X, y = on_host(X), self._encode(np.asarray(on_host(y)), classes, first)
         X = (self._adapt if first else self._readapt)(X, y, np.ones(len(y)))
         if first:
             self.initialize()
@@ -195,7 +217,7 @@ class _DefaultNet(NeuralNet):
         self.check_is_fitted()
         if is_dataset(X):
             return super().predict_proba(X)
-        finish = self._get_predict_nonlinearity()
+        X, finish = on_host(X), self._get_predict_nonlinearity()
         parts = [
             finish(self.evaluation_step((self._features(take_rows(X, rows)), None)))
             for rows in row_chunks(X)
@@ -264,6 +286,12 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
 
     def _target_moments(self, y: Array, weight: Array) -> Array:
         return np.repeat([[0.0], [1.0]], len(self.classes_), axis=1)
+
+    def get_loss(self, y_pred: Tensor, y_true: Any, *args: Any, **kwargs: Any) -> Any:
+        """Give the loss, in float32 on a device that has no float64."""
+        if y_pred.is_cpu and not has_float64(self.device):
+            y_pred = y_pred.float().to(self.device)
+        return super().get_loss(y_pred, y_true, *args, **kwargs)
 
     def predict(self, X: Samples) -> Array:
         """Give the (n_samples,) most probable labels."""

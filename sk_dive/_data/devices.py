@@ -1,0 +1,101 @@
+"""Torch's devices: which exist here, and input and saved nets that are on one."""
+
+import pickle
+import warnings
+from typing import Any
+
+from sk_dive._data.plain import CLASS_KEY
+
+_SAVED_NET = "net_on_device"
+#: Nets lie in an estimator's attributes, or in the lists and dicts among those.
+_DEPTH = 2
+
+
+def has_device(device: Any) -> bool:
+    """Tell whether torch can use this device here."""
+    import torch
+
+    try:
+        device = torch.device(device or "cpu")
+        kind = torch.get_device_module(device)
+    except RuntimeError:  # a kind that this build of torch has never heard of
+        return False
+    return device.type == "cpu" or (
+        kind.is_available() and (device.index or 0) < kind.device_count()
+    )
+
+
+def on_host(value: Any) -> Any:
+    """Return a tensor, wherever it is, as an array, and other values as they are."""
+    if not hasattr(type(value), "untyped_storage"):  # a tensor, without importing torch
+        return value
+    narrow = value.is_floating_point() and value.element_size() < 4
+    return (value.float() if narrow else value).numpy(force=True)
+
+
+def nearest_device(device: Any) -> Any:
+    """Return the device, or with a warning the first of its kind, or else the CPU."""
+    kind = str(device).partition(":")[0]
+    nearest = next(filter(has_device, [device, kind, "cpu"]))
+    if nearest is not device:
+        warnings.warn(
+            f"A net was saved on the device {str(device)!r}, which this machine does "
+            f"not have, so it is loaded on {nearest!r}.",
+            UserWarning,
+            stacklevel=2,
+        )
+    return nearest
+
+
+def pickled_apart(net: Any) -> list[str]:
+    """List the attributes that skorch is to pickle itself, to load on any device.
+
+    Its own list misses tensors and modules that were given as parameters.
+    """
+    import torch
+
+    kinds = torch.Tensor, torch.nn.Module, torch.optim.Optimizer
+    parts = {name: part for name, part in vars(net).items() if isinstance(part, kinds)}
+    modules = [part for part in parts.values() if isinstance(part, torch.nn.Module)]
+    layers = [layer for module in modules for layer in module.modules()]
+    try:
+        pickle.dumps({type(part) for part in [*parts.values(), *layers]})
+    except (pickle.PicklingError, AttributeError):
+        # A script's class in a worker, or a local one: skorch could not even copy it.
+        return []
+    return list(dict.fromkeys([*net.cuda_dependent_attributes_, *parts]))
+
+
+def pack_nets(value: Any, depth: int = _DEPTH) -> Any:
+    """Return the value with a dict in place of each net that is on a device.
+
+    skorch's own loading falls back only if there is no CUDA at all.
+    """
+    is_net = any(kind.__module__ == "skorch.net" for kind in type(value).__mro__)
+    if is_net and not str(value.device or "cpu").startswith("cpu"):
+        net, key = object.__new__(type(value)), "cuda_dependent_attributes_"
+        for name, part in (vars(value) | {key: pickled_apart(value)}).items():
+            object.__setattr__(net, name, part)  # skorch's would register modules anew
+        state = net.__getstate__() | {key: getattr(value, key)}
+        return {CLASS_KEY: _SAVED_NET, "kind": type(value), "state": state}
+    return _inside(pack_nets, value, depth)
+
+
+def unpack_nets(value: Any, depth: int = _DEPTH) -> Any:
+    """Return the value with its nets built again, each on the nearest device."""
+    if type(value) is dict and value.get(CLASS_KEY) == _SAVED_NET:
+        net, state = object.__new__(value["kind"]), value["state"]
+        net.__setstate__(state | {"device": nearest_device(state["device"])})
+        return net
+    return _inside(unpack_nets, value, depth)
+
+
+def _inside(function: Any, value: Any, depth: int) -> Any:
+    """Apply a function to a container's items, copying it only if one changes."""
+    if depth == 0 or type(value) not in (dict, list):
+        return value
+    old = list(value.values()) if type(value) is dict else value
+    new = [function(item, depth - 1) for item in old]
+    if all(a is b for a, b in zip(old, new, strict=True)):
+        return value
+    return dict(zip(value, new, strict=True)) if type(value) is dict else new
