@@ -9,6 +9,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from sk_dive._data.devices import on_host
 from sk_dive._data.rows import (
     column_labels,
     gaps,
@@ -39,7 +40,7 @@ def check_samples(
     Frames, texts and dtypes stay as they are, since a member may depend on them.
     """
     name = type(owner).__name__
-    X = _indexable(X)
+    X = _indexable(on_host(X))
     if n_rows(X) == 0:
         raise ValueError(f"X has 0 samples, and {name} needs at least one.")
     if is_slice_container(X):
@@ -152,6 +153,7 @@ def check_weights(sample_weight: Any, n: int) -> Array:
     """Give (n,) float64 weights, none negative and not all zero."""
     if sample_weight is None:
         return np.ones(n)
+    sample_weight = on_host(sample_weight)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n, sample_weight)
     weight = check_array(
@@ -198,7 +200,7 @@ def check_targets(owner: Estimator, y: Any, n: int, *, labels: bool) -> Array:
         )
     if sparse.issparse(y):
         raise ValueError("y is sparse, which is not supported; pass y.toarray().")
-    y = np.asarray(y)
+    y = np.asarray(on_host(y))
     if labels:
         y = column_or_1d(y, warn=True)
         if y.dtype.kind == "O" and gaps(y).any():

@@ -88,12 +88,14 @@ def stack_rows(parts: Sequence[Samples]) -> Samples:
         if nw.dependencies.is_pyarrow_table(first):
             return library.concat_tables(parts, promote_options="permissive")
         return library.concat(parts, how="vertical_relaxed")
-    return np.concatenate(
-        [
-            part.toarray() if sparse.issparse(part) else np.asarray(part)
-            for part in parts
-        ]
-    )
+    try:
+        return np.concatenate(
+            [p.toarray() if sparse.issparse(p) else np.asarray(p) for p in parts]
+        )
+    except (TypeError, ValueError):  # A SliceDataset's samples may form no array.
+        if not (lazy := next(filter(is_slice_container, parts), None)):
+            raise
+        return type(lazy)([(p[row],) for p in parts for row in range(len(p))])
 
 
 def chunks(n: int, cells_per_row: int) -> list[slice]:
