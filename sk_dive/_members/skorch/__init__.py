@@ -5,10 +5,4 @@ from sk_dive._members.skorch.last_layer import LastLayer
 from sk_dive._members.skorch.outputs import net_outputs
 from sk_dive._members.skorch.start import check_net, start_nets
 
-__all__ = [
-    "LastLayer",
-    "check_net",
-    "net_outputs",
-    "net_trainers",
-    "start_nets",
-]
+__all__ = ["LastLayer", "check_net", "net_outputs", "net_trainers", "start_nets"]

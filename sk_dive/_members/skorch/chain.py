@@ -84,6 +84,8 @@ class _Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     result: Any
+    #: Whether autograd followed it, and not a backward rule of the user's.
+    followed: bool
 
 
 class _Recorder(TorchFunctionMode):
@@ -97,7 +99,8 @@ class _Recorder(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = function(*args, **(kwargs or {}))
-        self.calls.append(_Call(function, args, kwargs or {}, result))
+        call = _Call(function, args, kwargs or {}, result, torch.is_grad_enabled())
+        self.calls.append(call)
         return result
 
 
@@ -114,7 +117,7 @@ def find_chain(module: nn.Module, X: Tensor) -> list[Callable[[], Link]] | None:
             continue
         if not (call.args and call.args[0] is current and isinstance(result, Tensor)):
             return None
-        if result.dtype != X.dtype:
+        if result.dtype != X.dtype or not call.followed:
             return None
         if name not in _RESHAPES or result.shape != (len(X), current[0].numel()):
             links.append(_link(call, unused, links) if current.ndim == 2 else None)

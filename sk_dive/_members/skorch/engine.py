@@ -1,18 +1,24 @@
-"""Which nets train as a stack: decided by rules, and never by timing."""
+"""Which nets train as a stack: decided by rules and a check, and never by timing."""
 
+import re
+import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
+from skorch.helper import SliceDataset
 from torch import nn
 
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
 from sk_dive._members.kinds import is_default_net
-from sk_dive._members.skorch.inputs import input_kind, to_inputs, training_inputs
+from sk_dive._members.skorch.check import NotStackableError
+from sk_dive._members.skorch.files import fold_folder
+from sk_dive._members.skorch.inputs import input_kind, training_inputs
 from sk_dive._members.skorch.optimizer import ELEMENTWISE
-from sk_dive._members.skorch.program import NotStackableError
 from sk_dive._members.skorch.schedule import (
     Plan,
     is_timetabled,
@@ -21,14 +27,14 @@ from sk_dive._members.skorch.schedule import (
 )
 from sk_dive._members.skorch.separate import SeparateTrainer
 from sk_dive._members.skorch.stacked import StackedTrainer
-from sk_dive._members.skorch.state import seeded
 from sk_dive._members.skorch.traits import (
     fingerprint,
     own_callbacks,
     own_loading,
     own_method,
+    uses_loader,
 )
-from sk_dive._members.trainer import Budget, Trainer
+from sk_dive._members.trainer import Budget, MemberError, Trainer
 from sk_dive._members.workers import Workers
 
 #: Above this many weights a net keeps a CPU busy alone, and stacking gains nothing.
@@ -56,7 +62,6 @@ _TRAINING_STEPS = [
     "on_batch_end",
     "on_grad_computed",
 ]
-_HOOKS = ["_forward_hooks", "_forward_pre_hooks", "_backward_hooks"]
 
 
 def net_trainers(
@@ -66,16 +71,27 @@ def net_trainers(
     budget: Budget,
     workers: Workers,
     engine: str,
+    validation: TrainingSet | None = None,
+    folder: str = "",
 ) -> list[Trainer]:
-    """Give trainers that between them train each of the nets, in place."""
+    """Give trainers that between them train each of the nets, in place.
+
+    ``validation`` holds the samples that the user set aside, if any, and the nets'
+    callbacks keep their files under ``folder``.
+    """
     readers = defaultdict(list)
     for net, index in zip(nets, indices, strict=True):
         readers[input_kind(net) if is_default_net(net) else None].append((net, index))
+    # Beside samples that the user set aside there are no folds to tell apart.
+    path = Path(folder, fold_folder(data) if validation is None else "")
+    one_by_one = partial(
+        SeparateTrainer, workers=workers, validation=validation, folder=path
+    )
     trainers = []
     for pairs in readers.values():
         alike, own = zip(*pairs, strict=True)
         inputs = training_inputs(alike, data)
-        trainers += _trainers(alike, own, inputs, budget, workers, engine)
+        trainers += _trainers(alike, own, inputs, budget, engine, one_by_one)
     return trainers
 
 
@@ -84,56 +100,75 @@ def _trainers(
     indices: Sequence[int],
     data: TrainingSet,
     budget: Budget,
-    workers: Workers,
     engine: str,
+    one_by_one: Callable[..., Trainer],
 ) -> list[Trainer]:
     plans = [make_plan(net, len(data), budget) for net in nets]
+
+    def parts(positions: list[int]) -> list[Any]:
+        return [[values[i] for i in positions] for values in (nets, indices, plans)]
+
+    def apart(positions: list[int]) -> Trainer:
+        return one_by_one(*parts(sorted(positions)), data)
+
+    def give_up(position: int, error: Exception) -> None:
+        _give_up(nets[position], indices[position], error, engine)
+
+    def fall_back(positions: list[int], error: Exception) -> Trainer:
+        give_up(positions[0], error)
+        return apart(positions)
+
     stacks, separate = defaultdict(list), []
-
-    def set_apart(positions: list[int], reason: str) -> None:
-        if engine == "stacked":
-            raise ValueError(
-                f"engine='stacked' cannot train member {indices[positions[0]]} "
-                f"({type(nets[positions[0]]).__name__}), because {reason}; pass "
-                "engine='auto' or engine='separate'."
-            )
-        separate.extend(positions)
-
     for position, (net, plan) in enumerate(zip(nets, plans, strict=True)):
         if engine == "separate":
             separate.append(position)
-        elif reason := _obstacle(net, data):
-            set_apart([position], reason)
+        elif reason := _obstacle(net):
+            give_up(position, NotStackableError(reason))
+            separate.append(position)
         else:
             stacks[_stack_key(net, plan)].append(position)
 
     trainers: list[Trainer] = []
     for positions in stacks.values():
-        stack = [nets[i] for i in positions]
-        if engine == "auto" and not _stacking_pays(stack):
-            separate.extend(positions)
+        stack, numbers, [plan, *_] = parts(positions)
+        if engine == "auto" and not _stacking_pays(stack, data):
+            separate += positions
             continue
         try:
-            own = [indices[i] for i in positions]
-            trainers.append(StackedTrainer(stack, own, plans[positions[0]], data))
-        except NotStackableError as error:
-            set_apart(positions, str(error))
-    if separate:
-        separate.sort()
-        trainers.append(
-            SeparateTrainer(
-                [nets[i] for i in separate],
-                [indices[i] for i in separate],
-                [plans[i] for i in separate],
-                data,
-                workers,
-            )
+            instead = partial(fall_back, positions)
+            trainers.append(StackedTrainer(stack, numbers, plan, data, instead))
+        except Exception as error:
+            give_up(positions[0], error)
+            separate += positions
+    return [*trainers, apart(separate)] if separate else trainers
+
+
+def _give_up(net: Estimator, index: int, error: Exception, engine: str) -> None:
+    """Let a net leave its stack, unless the user asked for one.
+
+    If the error is the net's own, it comes again when the net trains by itself.
+    """
+    member = f"member {index} ({type(net).__name__})"
+    if isinstance(error, torch.cuda.OutOfMemoryError | MemoryError) or re.search(
+        "out of memory|allocate memory", str(error)
+    ):
+        warnings.warn(
+            f"The stack of {member} ran out of memory, so its nets train one by one; "
+            "pass engine='separate' to do so from the start.",
+            UserWarning,
+            stacklevel=2,
         )
-    return trainers
+    elif engine == "stacked":
+        known = isinstance(error, NotStackableError)
+        reason = error if known else f"a stack or torch.vmap cannot run it ({error})"
+        raise MemberError(
+            f"engine='stacked' cannot train {member}, because {reason}; pass "
+            "engine='auto' or engine='separate'."
+        ) from error
 
 
-def _obstacle(net: Estimator, data: TrainingSet) -> str | None:
-    """Say why a stack would not train this net as skorch does."""
+def _obstacle(net: Estimator) -> str | None:
+    """Say what a stack would leave out, and the check of one step could not show."""
     if own := own_method(net, _TRAINING_STEPS) or own_loading(net, "iterator_train"):
         return f"it has its own {own}"
     for callback in own_callbacks(net):
@@ -147,24 +182,19 @@ def _obstacle(net: Estimator, data: TrainingSet) -> str | None:
         return "its criterion is not a module without parameters"
     if net.compile:
         return "it is compiled"
-    for layer in [*net.module_.modules(), net.criterion_]:
-        if any(getattr(layer, hooks) for hooks in _HOOKS):
-            return f"its {type(layer).__name__} has hooks"
+    for layer in net.module_.modules():
+        # The checked batch may hold none of those rows.
         if isinstance(layer, nn.Embedding) and (
-            layer.sparse
-            or layer.scale_grad_by_freq
+            layer.scale_grad_by_freq
             or (layer.padding_idx, layer.max_norm) != (None, None)
         ):
             return "its Embedding treats some rows of its table specially"
-    if any(parameter._backward_hooks for parameter in net.module_.parameters()):
-        return "its parameters have hooks"
-    with seeded(0):
-        if isinstance(to_inputs(net, data.X, np.arange(1)), Mapping):
-            return "its module takes several inputs"
     return None
 
 
-def _stacking_pays(nets: list[Estimator]) -> bool:
+def _stacking_pays(nets: list[Estimator], data: TrainingSet) -> bool:
+    if isinstance(data.X, SliceDataset) and uses_loader(nets[0]):
+        return False
     weights = list(nets[0].module_.parameters())
     size = sum(tensor.numel() for tensor in weights)
     if is_default_net(nets[0]):

@@ -8,10 +8,12 @@ import torch
 from skorch.helper import SliceDataset
 from torch import Tensor
 
+from sk_dive._data.rows import take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_default_net
-from sk_dive._members.skorch.inputs import blocks, row_size, to_inputs, to_targets
+from sk_dive._members.skorch.check import NotStackableError
+from sk_dive._members.skorch.inputs import blocks, row_size, to_targets, to_tensors
 from sk_dive.nets._features import MAX_INPUTS
 
 #: The most that a converted copy of X may take in main memory.
@@ -27,14 +29,15 @@ class Feed:
     def __init__(self, net: Estimator, data: TrainingSet) -> None:
         self.net, self.X = net, data.X
         self.device = next(net.module_.parameters()).device
-        self.y = to_targets(net, data.y).to(self.device)
+        y = to_targets(net, data.y)
         self.width = row_size(data.X)
         if is_default_net(net):
             width = net.module_.layers[0].in_features
             self.width = min(max(self.width, width), 16 * MAX_INPUTS)
-            if self.y.is_floating_point():
-                center, scale = net.module_.y_moments
-                self.y = ((self.y - center) / scale).float()
+            if y.is_floating_point():
+                center, scale = net.module_.y_moments.cpu()
+                y = ((y - center) / scale).float()
+        self.y = y.to(self.device)
         self.resident: Tensor | None = None
         # A Dataset may be larger than memory, or augment each sample as it is read.
         if not isinstance(data.X, SliceDataset):
@@ -68,7 +71,9 @@ class Feed:
         return X
 
     def _convert(self, rows: Array) -> Any:
-        X = to_inputs(self.net, self.X, rows).to(self.device)
-        return (
-            self.net.module_.standardise(X).float() if is_default_net(self.net) else X
-        )
+        X = to_tensors(self.net, take_rows(self.X, rows))
+        if not isinstance(X, Tensor):
+            raise NotStackableError("its module takes several inputs")
+        if is_default_net(self.net):
+            X = self.net.module_.standardise(X).float()
+        return X.to(self.device)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,13 +13,15 @@ from skorch.helper import SliceDataset
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
-from sk_dive._data.rows import chunks, n_rows, take_rows
+from sk_dive._data.devices import on_host
+from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import is_default_net
+from sk_dive._members.skorch.traits import uses_loader
 from sk_dive.nets._features import numbers
 
-#: One tensor, or one for each keyword of ``forward``.
+#: One tensor, one for each keyword of ``forward``, or a SliceDataset yet to be read.
 Inputs: TypeAlias = Any
 
 
@@ -31,11 +34,11 @@ def each(function: Callable[[Any], Any], inputs: Inputs) -> Inputs:
 
 def row_size(X: Samples) -> int:
     """Count the numbers in one sample."""
-    if isinstance(X, SliceDataset):
-        X = _collate(X[:1])
     if isinstance(X, Mapping):
         return sum(map(row_size, X.values()))
-    return math.prod(X.shape[1:] if hasattr(X, "shape") else np.shape(X[0]))
+    if isinstance(X, SliceDataset) or not hasattr(X, "shape"):
+        return _size(X[0])
+    return math.prod(X.shape[1:])
 
 
 def blocks(length: int, width: int) -> list[slice]:
@@ -51,18 +54,39 @@ def input_kind(net: Estimator) -> tuple[Any, ...]:
     if integers is None:
         tables = nn.Embedding | nn.EmbeddingBag
         integers = any(isinstance(layer, tables) for layer in net.module_.modules())
-    return _float_type(net), integers
+    return _float_type(net), integers, uses_loader(net)
 
 
 def to_inputs(net: Estimator, X: Samples, rows: Array | None = None) -> Inputs:
-    """Give these rows of X as new CPU tensors, of the types that the net takes."""
+    """Give these rows of X in the types that the net takes.
+
+    A SliceDataset is left for the net's own loader, if that matters or if its samples
+    do not form one array.
+    """
     if rows is not None:
         X = take_rows(X, rows)
+    if isinstance(X, SliceDataset) and not is_default_net(net) and not uses_loader(net):
+        with suppress(RuntimeError, TypeError):
+            if _is_arrays(batch := _collate(X)):
+                return to_tensors(net, batch)
+    return to_lazy_inputs(net, X)
+
+
+def to_lazy_inputs(net: Estimator, X: Samples) -> Inputs:
+    """Give X in the net's types, without reading a SliceDataset, which may be huge."""
+    if not isinstance(X, SliceDataset) or is_default_net(net):
+        return to_tensors(net, X)
+    floats, integers, _ = input_kind(net)
+    return SliceDataset(_Converted(X, floats, integers))
+
+
+def to_tensors(net: Estimator, X: Samples) -> Inputs:
+    """Give X as new CPU tensors, of the types that the net takes."""
     if isinstance(X, SliceDataset):
         X = _collate(X)
     if is_default_net(net):
-        return torch.from_numpy(net._features(X))
-    floats, integers = input_kind(net)
+        return torch.from_numpy(net._features(on_host(X)))
+    floats, integers, _ = input_kind(net)
     if isinstance(X, Mapping):
         return each(lambda part: _to_tensor(part, floats, True), X)
     return _to_tensor(X, floats, integers)
@@ -95,9 +119,51 @@ def to_targets(net: Estimator, y: Array) -> Tensor:
 
 def has_integers(X: Samples) -> bool:
     """Tell whether the samples are integers, which may be counts or token ids."""
-    first = take_rows(X, np.arange(min(n_rows(X), 1)))
-    first = _collate(first) if isinstance(first, SliceDataset) else first
+    first = X[0] if isinstance(X, SliceDataset) else take_rows(X, np.arange(1))
+    if isinstance(X, SliceDataset) and not hasattr(first, "dtype"):
+        return True  # Records and lists keep their own types.
     return not isinstance(first, Mapping) and _to_array(first).dtype.kind in "iu"
+
+
+@dataclass(frozen=True, eq=False)
+class _Converted:
+    """A Dataset that gives each sample the net's types as it is read."""
+
+    samples: SliceDataset
+    floats: torch.dtype
+    integers: bool
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, row: int) -> tuple[Any]:
+        return (self._convert(self.samples[row]),)
+
+    def _convert(self, value: Any) -> Any:
+        if type(value) is dict:
+            return each(self._convert, value)
+        if type(value) in (list, tuple):
+            return type(value)(map(self._convert, value))
+        if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+            return self._convert(torch.tensor(np.array(value, order="C"))).numpy()
+        if isinstance(value, Tensor) and (
+            value.is_floating_point() or not self.integers
+        ):
+            return value.to(self.floats)
+        return value
+
+
+def _size(sample: Any) -> int:
+    if isinstance(sample, Mapping):
+        sample = list(sample.values())
+    if isinstance(sample, list | tuple):
+        return sum(map(_size, sample))
+    return math.prod(getattr(sample, "shape", ()))
+
+
+def _is_arrays(batch: Any) -> bool:
+    parts = batch.values() if isinstance(batch, Mapping) else [batch]
+    return all(isinstance(part, Tensor) for part in parts)
 
 
 def _float_type(net: Estimator) -> torch.dtype:
@@ -110,9 +176,7 @@ def _collate(X: SliceDataset) -> Any:
 
 
 def _to_array(X: Samples) -> Array:
-    if isinstance(X, Tensor):
-        return X.numpy(force=True)
-    array = X.toarray() if sparse.issparse(X) else np.asarray(X)
+    array = X.toarray() if sparse.issparse(X) else np.asarray(on_host(X))
     return array if array.dtype.kind in "biuf" else numbers(X)
 
 

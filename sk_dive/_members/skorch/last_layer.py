@@ -13,7 +13,9 @@ from sk_dive._data.rows import n_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.skorch.engine import net_trainers
+from sk_dive._members.skorch.files import WRITERS
 from sk_dive._members.skorch.inputs import blocks, row_size, to_inputs
+from sk_dive._members.skorch.loading import prediction_batches
 from sk_dive._members.skorch.schedule import make_plan
 from sk_dive._members.skorch.start import start_nets
 from sk_dive._members.skorch.state import seeded
@@ -35,6 +37,7 @@ class LastLayer:
         rng = np.random.default_rng(seed)
         rows = np.sort(rng.permutation(len(data))[:_N_SAMPLES])
         [net] = start_nets([self.net], [0], [derive_seed(seed, 0)], data)
+        net.callbacks_ = [c for c in net.callbacks_ if not isinstance(c[1], WRITERS)]
         size = make_plan(net, len(data), Budget()).batch_size
         budget = Budget(steps_per_cycle=math.ceil(len(rows) / size))
         [trainer] = net_trainers([net], [0], data, budget, Workers(data), "separate")
@@ -44,11 +47,11 @@ class LastLayer:
         self.net = net
         # In float32, a sample's embedding would shift with the batch it is in.
         original = {name: t.clone() for name, t in net.module_.state_dict().items()}
-        net.module_.double()
         with seeded(0, net.device):
             try:
+                net.module_.double()
                 self._embed(data.X, rows[:1])
-            except (RuntimeError, TypeError):  # The module insists on its own type.
+            except (RuntimeError, TypeError):  # The module or its device refuses.
                 net.module_.float().load_state_dict(original, assign=True)
                 self._embed(data.X, rows[:1])
         return self
@@ -60,16 +63,18 @@ class LastLayer:
         return np.concatenate([self._embed(X, rows[part]) for part in parts])
 
     def _embed(self, X: Samples, rows: Array) -> Array:
-        with torch.no_grad():
-            inputs = to_inputs(self.net, X, rows)
-            with _LastLinear() as last:
-                self.net.infer(inputs)
-        if last.input is None or len(last.input) != len(rows):
+        parts = []
+        for batch in prediction_batches(self.net, to_inputs(self.net, X, rows)):
+            with torch.no_grad(), _LastLinear() as last:
+                self.net.infer(batch)
+            if last.input is not None:
+                parts.append(last.input.reshape(len(last.input), -1).cpu().double())
+        if sum(map(len, parts)) != len(rows):
             raise ValueError(
                 f"The module of {type(self.net).__name__} does not end in a linear "
                 "layer to take an embedding from; pass a transformer as embedding."
             )
-        return last.input.reshape(len(rows), -1).cpu().double().numpy()
+        return torch.cat(parts).numpy()
 
 
 class _LastLinear(TorchFunctionMode):

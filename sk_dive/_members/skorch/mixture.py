@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sk_dive._data.rows import take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.skorch.inputs import Inputs, each, to_inputs, training_inputs
+from sk_dive._members.skorch.inputs import Inputs, each, to_tensors, training_inputs
 from sk_dive._members.skorch.outputs import check_finite
 from sk_dive._members.skorch.schedule import (
     apply_settings,
@@ -17,7 +18,7 @@ from sk_dive._members.skorch.schedule import (
     make_plan,
     timetable,
 )
-from sk_dive._members.skorch.state import seeded, without_denormals
+from sk_dive._members.skorch.state import seeded, training_mode
 from sk_dive._members.skorch.traits import own_callbacks, own_loading, own_method
 from sk_dive._members.trainer import Budget, Subset, blame
 
@@ -47,9 +48,9 @@ def train_mixture(
     device = next(first.module_.parameters()).device
     features = torch.tensor(Z, dtype=torch.float32, device=device)
     labels = torch.tensor(data.y, device=device)
-    with seeded(seed, device), blame(0, first), without_denormals():
+    with seeded(seed, device), blame(0, first), training_mode():
         layers = nn.Linear(Z.shape[1], _GATE_WIDTH), nn.Linear(_GATE_WIDTH, len(nets))
-        gate = nn.Sequential(layers[0], nn.ReLU(), layers[1]).to(device)
+        gate = nn.Sequential(layers[0], nn.ReLU(), layers[1]).float().to(device)
         gate_optimizer = torch.optim.Adam(gate.parameters(), _GATE_LR, fused=True)
         optimizer, table = _joint_optimizer(nets), timetable(first, plan)
         for net in nets:
@@ -60,7 +61,7 @@ def train_mixture(
             # The routing settles while the experts can still adapt to it.
             gate_optimizer.param_groups[0]["lr"] = _GATE_LR * (1 - step / plan.total)
             at = torch.tensor(rows, device=device)
-            inputs = each(lambda x: x.to(device), to_inputs(first, data.X, rows))
+            inputs = to_tensors(first, take_rows(data.X, rows))
             scores = gate(features[at])
             _loss(nets, scores, inputs, labels[at], top_k, load_balancing).backward()
             for part in optimizer, gate_optimizer:
@@ -71,7 +72,7 @@ def train_mixture(
         for parameter in net.module_.parameters():
             check_finite(parameter.detach().float().sum().numpy(force=True), net, index)
     return [
-        p.double().numpy(force=True).T.copy() for p in gate.parameters()
+        p.detach().cpu().double().numpy().T.copy() for p in gate.parameters()
     ], plan.total
 
 
@@ -89,14 +90,17 @@ def _loss(
     counts = chosen.ravel().bincount(minlength=len(nets))
     finish, rows = nets[0]._get_predict_nonlinearity(), order // top_k
     answers = []
-    for net, own in zip(nets, rows.split(counts.tolist()), strict=True):
+    for net, own in zip(nets, rows.cpu().split(counts.tolist()), strict=True):
         if len(own):
             # BatchNorm cannot train on one sample, so a lone one goes in twice.
             fed = own.repeat(2) if len(own) == 1 else own
             output = net.infer(each(lambda x, fed=fed: x[fed], inputs))  # type: ignore[misc]
             output = output[0] if isinstance(output, tuple) else output
             answers.append(output[:1] if len(own) == 1 else output)
-    truth = finish(torch.cat(answers)).gather(1, y[rows, None])
+    truth = finish(torch.cat(answers))
+    if truth.device != y.device:  # A default net's float64 is on the CPU.
+        truth = truth.float().to(y.device)
+    truth = truth.gather(1, y[rows, None])
     truth = truth[order.argsort()].reshape(chosen.shape)
     likelihood = (best.softmax(dim=1) * truth).sum(dim=1)
     # Least, at 1, where the samples and the gate's probability are spread evenly.

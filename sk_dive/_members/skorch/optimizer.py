@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from sk_dive._data.types import Estimator
+from sk_dive._members.skorch.check import stack_tensors, tensors_of
 from sk_dive._members.skorch.schedule import Settings, apply_settings
 
 #: These treat each number by itself, so one of them can serve a whole stack.
@@ -43,16 +44,8 @@ class StackedState:
 
     def __init__(self, nets: Sequence[Estimator], modules: Sequence[nn.Module]) -> None:
         self.nets = nets
-        self.originals = [
-            dict([*module.named_parameters(), *module.named_buffers()])
-            for module in modules
-        ]
-        self.tensors = {
-            name: torch.stack(
-                [own[name].detach() for own in self.originals]
-            ).requires_grad_(tensor.requires_grad)
-            for name, tensor in self.originals[0].items()
-        }
+        self.originals = [tensors_of(module) for module in modules]
+        self.tensors = stack_tensors(modules)
         self.trained = {k: t for k, t in self.tensors.items() if t.requires_grad}
         # Adam corrects by the number of steps, which differs once one has sat out.
         self.cohorts = []

@@ -1,19 +1,18 @@
-"""Nets' answers, checked, in bounded memory and with no DataLoader."""
+"""Nets' answers, checked, in bounded memory and where possible with no DataLoader."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 
-from sk_dive._data.rows import n_rows
+from sk_dive._data.rows import n_rows, take_rows
 from sk_dive._data.task import Classification, Task
+from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.inputs import (
     Inputs,
     blocks,
@@ -22,12 +21,12 @@ from sk_dive._members.skorch.inputs import (
     row_size,
     to_inputs,
 )
+from sk_dive._members.skorch.loading import as_samples, in_order, prediction_batches
+from sk_dive._members.skorch.state import seeded
 from sk_dive._members.skorch.traits import own_loading, own_method
-from sk_dive._members.skorch.twin import twin
 from sk_dive._members.trainer import MemberError, blame
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
 from sk_dive.nets._features import MAX_INPUTS
-from sk_dive.nets._tables import Encoded
 
 _PREDICTION_STEPS = ["predict_proba", "forward_iter", "evaluation_step"]
 
@@ -67,6 +66,18 @@ def net_outputs(
         for position, net in enumerate(nets):
             check_finite(outputs[:, position], net, indices[position])
     return outputs
+
+
+def training_outputs(
+    nets: Sequence[Estimator],
+    indices: Sequence[int],
+    data: TrainingSet,
+    rows: Array,
+    asked: Array | None,
+) -> Array:
+    """Answer for training rows, alike each time even if a module draws numbers."""
+    with seeded(0, *(net.device for net in nets)):
+        return net_outputs(nets, indices, take_rows(data.X, rows), data.task, asked)
 
 
 def asked_rows(asked: Array | None, position: int) -> Any:
@@ -116,41 +127,20 @@ def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
     classify = isinstance(task, Classification)
     steps = _PREDICTION_STEPS if classify else [*_PREDICTION_STEPS, "predict"]
     if own_method(net, steps) or own_loading(net, "iterator_valid"):
-        net = with_own_generator(net)
+        net = in_order(net)
         predict = net.predict_proba if classify else net.predict
-        X = each(Tensor.numpy, inputs)
-        return np.asarray(predict(X.view(Encoded) if is_default_net(net) else X))
+        return np.asarray(predict(as_samples(net, inputs)))
     # Unconditional, since another thread may be only halfway through the layers.
     net._set_training(False)
     finish = net._get_predict_nonlinearity()
-    # The user's batch size says what fits in memory; small layers can take more.
-    size = net.get_params_for("iterator_valid").get("batch_size", net.batch_size)
-    first = next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
-    plain = first.ndim == 2 and first.is_floating_point()
-    size = len(first) if plain or size in (-1, "auto") else size
     parts = []
     with torch.no_grad():
-        for start in range(0, len(first), size):
-            # A copy, since a module may work in place on inputs that others share.
-            batch = each(lambda x, at=start: x[at : at + size].clone(), inputs)  # type: ignore[misc]
+        for batch in prediction_batches(net, inputs):
             output = net.infer(batch)
-            parts.append(finish(output[0] if isinstance(output, tuple) else output))
+            output = output[0] if isinstance(output, tuple) else output
+            # Under autocast, probabilities would have only two or three digits.
+            parts.append(finish(output.float() if output.itemsize < 4 else output))
     return torch.cat(parts).cpu().double().numpy()
-
-
-def with_own_generator(net: Estimator) -> Estimator:
-    """Return a twin of the net whose loaders leave torch's global generator alone.
-
-    A DataLoader draws a seed for its workers on every pass, even if it has none.
-    """
-
-    def get_iterator(*args: Any, **kwargs: Any) -> Any:
-        loader = net.get_iterator(*args, **kwargs)
-        if isinstance(loader, DataLoader) and loader.generator is None:
-            loader.generator = torch.Generator()
-        return loader
-
-    return twin(net, get_iterator=get_iterator)
 
 
 def _fill(
@@ -193,17 +183,18 @@ def _stack_key(net: Estimator) -> Any:
 def _stack_outputs(nets: Sequence[Estimator], inputs: Tensor) -> Array:
     """Run like default nets as one float64 program, which changes no state."""
     module = nets[0].module_
+    device = module.x_moments.device
     steps: list[Any] = []
     for layers in zip(*(net.module_.layers for net in nets), strict=True):
         if isinstance(layers[0], nn.Linear):
-            weight = torch.stack([layer.weight for layer in layers]).double()
-            bias = torch.stack([layer.bias for layer in layers]).double()
+            weight = torch.stack([layer.weight for layer in layers]).to(device).double()
+            bias = torch.stack([layer.bias for layer in layers]).to(device).double()
             steps.append(partial(torch.baddbmm, bias[:, :, None], weight))
         elif not isinstance(layers[0], nn.Dropout):
             steps.append(layers[0].forward)
     center, scale = module.y_moments[:, :, None]
     classify = isinstance(nets[0], DefaultNetClassifier)
-    inputs = module.standardise(inputs.to(center.device))
+    inputs = module.standardise(inputs)
     outputs = inputs.new_empty(len(inputs), len(nets), len(center))
     # On a CPU, few enough samples at a time for the activations to stay in cache.
     size = max(1280 // len(nets), 32) if inputs.is_cpu else len(inputs)

@@ -2,7 +2,8 @@
 
 import random
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -14,6 +15,12 @@ from torch.func import functional_call, vmap
 from sk_dive._data.types import Estimator
 from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.chain import Link, Tensors, find_chain
+from sk_dive._members.skorch.check import (
+    NotStackableError,
+    check_step,
+    restored,
+    tensors_of,
+)
 from sk_dive._members.skorch.traits import fingerprint
 
 #: Takes the stacked tensors and every member's batch X, y, and gives the gradients.
@@ -29,52 +36,41 @@ _PLAIN_MEANS = (
 )
 
 
-class NotStackableError(Exception):
-    """Its message says why a net must be trained by itself."""
-
-
 def core(net: Estimator) -> nn.Module:
     """Give the part of a net that a stack runs."""
     return net.module_.layers if is_default_net(net) else net.module_
 
 
-def find_program(net: Estimator, X: Tensor, y: Tensor) -> Callable[[], Program]:
-    """Give a maker of programs for nets like this one; a program serves one cycle.
+def find_program(
+    nets: Sequence[Estimator], X: Tensor, y: Tensor
+) -> Callable[[], Program]:
+    """Give a maker of the fastest program that takes the same step as these nets.
 
-    The net is tried on the batch X, y, in a way that leaves its tensors unchanged.
+    X and y hold a batch for each of them. A program serves one cycle.
     """
-    module, member = core(net), _Member(net)
-    net._set_training(True)
-    before = fingerprint(module)
-    try:
-        draws = _draws()
-        plain = not list(module.buffers()) and _is_plain_mean(net, y)
-        links = find_chain(module, X.clone()) if plain else None
-        # A chain would replay one choice of a module that flips Python's coins.
-        if links and _draws() == draws:
-            make: Any = partial(_Chain, member, links)
-        else:
-            make = partial(_Mapped, member)
-            _try_on_two(make(), module, X, y)
-    except Exception as error:
-        raise NotStackableError(f"torch.vmap cannot run it ({error})") from error
-    if fingerprint(module) != before:
-        raise NotStackableError("its module changes its own attributes as it runs")
-    return make
+    for net in nets:
+        net._set_training(True)
+    members = [_Member(net) for net in nets]
+    if _is_plain_mean(nets[0], y[0]) and (links := _links(members[0], X[0])):
+        with suppress(NotStackableError):
+            check_step(_Chain(members[0], links), members, X, y)
+            return partial(_Chain, members[0], links)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "There is a performance drop")
+        check_step(_Mapped(members[0], randomness="same"), members, X, y)
+    return partial(_Mapped, members[0], randomness="different")
+
+
+def _links(member: "_Member", X: Tensor) -> list[Callable[[], Link]] | None:
+    draws = _draws()
+    with restored(member), torch.enable_grad():
+        links = find_chain(member.core, X.clone())
+    # A chain would replay one choice of a module that flips Python's coins.
+    return links if _draws() == draws else None
 
 
 def _draws() -> Any:
     return fingerprint([hash(random.getstate()), np.random.get_state()])  # noqa: NPY002
-
-
-def _try_on_two(program: Program, module: nn.Module, X: Tensor, y: Tensor) -> None:
-    tensors = {
-        name: torch.stack([t.detach()] * 2).requires_grad_(t.requires_grad)
-        for name, t in [*module.named_parameters(), *module.named_buffers()]
-    }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "There is a performance drop")
-        program(tensors, torch.stack([X, X]), torch.stack([y, y]))
 
 
 def _is_plain_mean(net: Estimator, y: Tensor) -> bool:
@@ -94,7 +90,8 @@ class _Member(nn.Module):
 
     def __init__(self, net: Estimator) -> None:
         super().__init__()
-        self.core = core(net)
+        # With the criterion as a part, the check sees if it changes as it runs.
+        self.core, self.criterion = core(net), net.criterion_
         self.infer = self.core.forward if is_default_net(net) else net.infer
         # A default net's targets reach a stack already standardised.
         self.loss = net.criterion_.forward if is_default_net(net) else net.get_loss
@@ -121,13 +118,15 @@ class _Chain:
         for link in self.links:
             X = link.forward(tensors, X)
         if self.member.cross_entropy and y.ndim == 2:
-            grad = X.softmax(1).scatter_(1, y.unsqueeze(1), -1.0, reduce="add")
+            y = y.unsqueeze(1)
+            grad = X.softmax(1).scatter_add_(1, y, X.new_full(y.shape, -1))
             grad /= X.shape[2]
         else:
-            y = y.mT if y.ndim == 3 else y
-            loss = Link(lambda outputs: self.member.loss(outputs, y))
+            # As one long batch: on CUDA, nll_loss is deterministic only for matrices.
+            y = y.flatten(0, 1)
+            loss = Link(lambda outputs: self.member.loss(outputs.mT.flatten(0, 1), y))
             scale = torch.full_like(loss.forward(tensors, X), len(X))
-            grad = loss.backward(tensors, scale, self.grads)
+            grad = loss.backward(tensors, scale, self.grads).contiguous()
         for link in reversed(self.links):
             grad = link.backward(tensors, grad, self.grads)
         return self.grads
@@ -136,12 +135,22 @@ class _Chain:
 class _Mapped:
     """Runs any module for all members at once, through ``torch.vmap``."""
 
-    def __init__(self, member: _Member) -> None:
-        self.losses = vmap(partial(functional_call, member), randomness="different")
+    def __init__(self, member: _Member, randomness: str) -> None:
+        # torch's own tying cannot put back a layer that is registered under two names.
+        call = partial(functional_call, member, tie_weights=False)
+        self.losses = vmap(call, randomness=randomness)
+        names = {id(tensor): name for name, tensor in tensors_of(member.core).items()}
+        self.places = {
+            place: names[id(tensor)]
+            for path, layer in member.core.named_modules(prefix="core")
+            for listed in (layer.named_parameters, layer.named_buffers)
+            for place, tensor in listed(path, recurse=False, remove_duplicate=False)
+        }
 
     @torch.enable_grad()
     def __call__(self, tensors: Tensors, X: Tensor, y: Tensor) -> Tensors:
-        loss = self.losses({f"core.{name}": t for name, t in tensors.items()}, (X, y))
+        placed = {place: tensors[name] for place, name in self.places.items()}
+        loss = self.losses(placed, (X, y))
         trained = {name: t for name, t in tensors.items() if t.requires_grad}
         grads = torch.autograd.grad(loss.sum(), [*trained.values()], allow_unused=True)
         pairs = zip(trained, grads, strict=True)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.base import clone
 from skorch import callbacks
 from torch import nn
 
+from sk_dive._data.devices import has_device, pickled_apart
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
@@ -19,8 +19,6 @@ from sk_dive._members.skorch.outputs import check_outputs, raw_outputs
 from sk_dive._members.skorch.state import seeded
 from sk_dive._members.skorch.traits import own_callbacks, own_method
 from sk_dive._members.trainer import blame
-
-_FILES = callbacks.Checkpoint, callbacks.TrainEndCheckpoint, callbacks.LoadInitState
 
 
 def check_net(net: Estimator) -> None:
@@ -39,30 +37,6 @@ def check_net(net: Estimator) -> None:
             f"{name} sets iterator_train__{setting}, but the ensemble chooses each "
             "member's samples; remove it, and pass sample_weight to fit."
         )
-    for callback in own_callbacks(clone(net)._initialize_callbacks()):
-        if fault := _callback_fault(callback):
-            raise ValueError(
-                f"The callback {type(callback).__name__} of {name} cannot work in a "
-                f"member: {fault}."
-            )
-
-
-def _callback_fault(callback: Any) -> str | None:
-    if isinstance(callback, _FILES):
-        return "all members would share its files; pass the ensemble a checkpoint_dir"
-    if isinstance(callback, callbacks.EarlyStopping):
-        return (
-            "members have no validation split, and their samples keep changing; "
-            "use the ensemble's own early stopping"
-        )
-    monitor = getattr(callback, "monitor", None)
-    scoring = isinstance(callback, callbacks.EpochScoring | callbacks.BatchScoring)
-    if (scoring and not callback.on_train) or str(monitor).startswith("valid"):
-        return (
-            "members train on all their samples and have no validation split; remove "
-            "it, or let it monitor the training loss"
-        )
-    return None
 
 
 def start_nets(
@@ -95,10 +69,12 @@ def start_nets(
         net.train_split, net.verbose = None, 0
         if devices:
             net.device = devices[index % len(devices)]
-        if str(net.device).startswith("cuda") and not torch.cuda.is_available():
+        if not has_device(net.device):
+            kind, _, number = str(net.device).partition(":")
             raise ValueError(
-                f"member {index} has device={net.device!r}, but torch finds no CUDA; "
-                "pass 'cpu' as the net's device or in devices."
+                f"member {index} has device={net.device!r}, but torch finds no "
+                f"{kind.upper()} device {number or 0}; pass 'cpu' as the net's device "
+                "or in devices."
             )
         if not isinstance(data.task, Classification):
             net.flat_targets_ = data.task.flat
@@ -112,12 +88,7 @@ def start_nets(
             net.initialize()
             if not is_default_net(net):
                 _meet(net, index, data)
-        # skorch loads only these attributes onto the CPU when CUDA is absent.
-        net.cuda_dependent_attributes_ = net.cuda_dependent_attributes_ + [
-            name
-            for name in ("module", "criterion")
-            if isinstance(getattr(net, name), nn.Module)
-        ]
+        net.cuda_dependent_attributes_ = pickled_apart(net)
         started.append(net)
     return started
 

@@ -43,11 +43,21 @@ def own_loading(net: Estimator, iterator: str) -> str | None:
     """Name whatever makes this iterator's batches more than plain rows of X."""
     if net.dataset is not Dataset:
         return "dataset"
-    if getattr(net, iterator) is not DataLoader:
+    if getattr(net, iterator) not in (DataLoader, None):  # None once it is trimmed
         return iterator
     for setting in sorted(net.get_params_for(iterator).keys() - _NEUTRAL):
         return f"{iterator}__{setting}"
     return own_method(net, ["get_dataset", "get_iterator"])
+
+
+def uses_loader(net: Estimator) -> bool:
+    """Tell whether the net has a say in how the samples of a Dataset are read."""
+    return any(
+        own_loading(net, iterator)
+        or getattr(net, f"{iterator}__num_workers", 0)
+        or getattr(net, f"{iterator}__pin_memory", False)
+        for iterator in ("iterator_train", "iterator_valid")
+    )
 
 
 def own_callbacks(net: Estimator) -> list[Any]:

@@ -122,12 +122,12 @@ def test_only_the_asked_pairs_are_answered(net):
     )
 
 
-def test_a_member_runs_only_on_the_rows_it_is_asked_about():
-    nets, seen = fitted(make_net()), []
+def test_a_member_runs_only_on_the_asked_rows_and_in_its_own_batch_size():
+    nets, seen = fitted(make_net(iterator_valid__batch_size=20)), []
     for net in nets:
         net.module_.register_forward_pre_hook(lambda _, args: seen.append(len(args[0])))
     answers(nets, X, np.column_stack([y == 0, y < 0, y >= 0]))
-    assert seen == [16, 48]
+    assert seen == [16, 20, 20, 8]
 
 
 def test_a_default_nets_answer_does_not_depend_on_its_batch():

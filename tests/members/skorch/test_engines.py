@@ -250,7 +250,7 @@ class Hooked(MLP):
         (make_net(optimizer=optim.LBFGS, optimizer__max_iter=2), DATA, "LBFGS"),
         (make_net(Branching), DATA, "vmap cannot run it"),
         (make_net(Counting), DATA, "changes its own attributes"),
-        (make_net(Hooked), DATA, "hooks"),
+        (make_net(Hooked), DATA, "differs from a plain one in 'out.weight'"),
         (make_net(zoo.Tokens, module__padding_idx=0), TOKENS, "Embedding"),
     ],
 )

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from skorch import NeuralNetClassifier, NeuralNetRegressor
-from skorch.callbacks import Callback, EarlyStopping
+from skorch.callbacks import Callback
 from skorch.helper import SliceDataset, SliceDict
 from torch.utils.data import TensorDataset
 
@@ -108,12 +108,9 @@ class CtrlC(Callback):
         raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize(
-    ("callback", "error"), [(CtrlC(), KeyboardInterrupt), (EarlyStopping(), ValueError)]
-)
-def test_an_interrupted_or_refused_fit_leaves_no_model(callback, error):
-    model = ensemble(make_net(callbacks=[callback]))
-    with pytest.raises(error):
+def test_an_interrupted_fit_leaves_no_model():
+    model = ensemble(make_net(callbacks=[CtrlC()]))
+    with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     with pytest.raises(NotFittedError):
         model.predict(X)

@@ -194,22 +194,6 @@ def test_only_long_fits_are_worth_starting_workers():
     assert trainer_of(start(make_net(max_epochs=10**4)), engine="separate").worth_it
 
 
-@pytest.mark.parametrize(
-    "callback",
-    [
-        callbacks.EarlyStopping(),
-        callbacks.EarlyStopping("train_loss"),
-        callbacks.Checkpoint(monitor=None),
-        callbacks.TrainEndCheckpoint(),
-        callbacks.EpochScoring("accuracy"),
-        LRScheduler("ReduceLROnPlateau", monitor="valid_loss"),
-    ],
-)
-def test_a_callback_that_cannot_work_is_named(callback):
-    with pytest.raises(ValueError, match=f"callback {type(callback).__name__} "):
-        check_net(make_net(callbacks=[("named", callback)]))
-
-
 def test_a_fit_method_or_a_sampler_that_would_be_ignored_is_refused():
     class OwnFit(NeuralNetClassifier):
         def fit(self, X, y):
