@@ -87,7 +87,7 @@ def _restart(path: Path, step: Step, split: Split, run: Run) -> RunState | None:
         return None
     span, stepwise = step.span, run.members.stepwise.any()
     if (
-        not step.opening
+        not (step.opening or run.members.monitored)
         and len(run.data) >= _MOST_SAMPLES * len(split.data)
         and (not stepwise or span.stop - span.start >= _ENOUGH_TRAINING * span.stop)
     ):

@@ -1,5 +1,6 @@
 """Fit one model of any kind the way it would be fitted outside an ensemble."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +13,7 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.fitting import Recipe, refit
 from sk_dive._members.kinds import is_frozen, is_net, params_named
-from sk_dive._members.members import Members
+from sk_dive._members.members import Members, Setup
 from sk_dive._members.sklearn_trainer import check_repeats
 from sk_dive._members.trainer import MemberError, Subset
 
@@ -31,7 +32,11 @@ def fit_alone(
     rows = np.arange(len(data)) if rows is None else rows
     subset = Subset(rows, data.weight[rows], recipe.seed)
     if is_net(model):
-        with numbered(recipe.index), Members([model], data, recipe.seed) as members:
+        setup = Setup(folder=f"fit_{recipe.index}_{zlib.crc32(rows.tobytes()):08x}")
+        with (
+            numbered(recipe.index),
+            Members([model], data, recipe.seed, setup) as members,
+        ):
             members.train([subset])
             return members.export()[0]
     check_repeats(recipe, data)

@@ -26,7 +26,8 @@ _WHOLE_FIT = Span()
 class Setup:
     """How members are run. ``features`` and ``params`` have one entry a member.
 
-    ``validation`` holds the samples that the user set aside, if any.
+    ``validation`` holds the samples that the user set aside, if any. ``folder`` keeps
+    the files of these nets apart from those of other fits in the same ensemble.
     """
 
     budget: Budget = Budget()  # noqa: RUF009
@@ -37,6 +38,7 @@ class Setup:
     features: Sequence[Array] | None = None
     params: Sequence[Mapping[str, Mapping[str, Any]]] | None = None
     validation: TrainingSet | None = None
+    folder: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +99,16 @@ class Members:
         self._trainers: list[Trainer] = self._net_trainers(nets) if nets else []
         if self._others.indices:
             self._trainers.append(self._others)
+
+    @property
+    def engine(self) -> str:
         engines = {trainer.engine for trainer in self._trainers}
-        self.engine = engines.pop() if len(engines) == 1 else "mixed"
+        return engines.pop() if len(engines) == 1 else "mixed"
+
+    @property
+    def monitored(self) -> bool:
+        """Whether some compare their epochs, and so cannot go on in another set."""
+        return any(trainer.monitored for trainer in self._trainers)
 
     def __enter__(self) -> Self:
         return self
@@ -179,6 +189,8 @@ class Members:
 
     def export(self) -> list[Estimator]:
         """Give the fitted members, with a constant for any that never trained."""
+        for trainer in self._trainers:
+            trainer.finish()
         return [
             member if trained else stand_in(self.data, self.data.weight)
             for member, trained in zip(self.estimators(), self.trained, strict=True)
@@ -229,9 +241,10 @@ class Members:
             )
         trainers: list[Trainer] = []
         for group in [[index] for index in indices] if setup.features else [indices]:
-            data, workers = self.data, self._workers
+            data, aside, workers = self.data, setup.validation, self._workers
             if setup.features:
                 data = data.with_columns(setup.features[group[0]])
+                aside = aside and aside.with_columns(setup.features[group[0]])
                 workers = Workers(data, 1)
             new = [index for index in group if self._start[index] is None]
             nets = {index: self._start[index] for index in group}
@@ -245,9 +258,8 @@ class Members:
                     devices=setup.devices,
                 )
                 nets.update(zip(new, started, strict=True))
-            trainers += net_trainers(
-                list(nets.values()), group, data, setup.budget, workers, setup.engine
-            )
+            how = setup.budget, workers, setup.engine, aside, setup.folder
+            trainers += net_trainers(list(nets.values()), group, data, *how)
         return trainers
 
 

@@ -62,9 +62,9 @@ def answer(member: Estimator, X: Samples, task: Task) -> Array:
     Nets that the ensemble trained are asked through ``net_outputs`` instead.
     """
     if is_net(unfrozen(member)):
-        from sk_dive._members.skorch.outputs import with_own_generator
+        from sk_dive._members.skorch.loading import in_order
 
-        member = with_own_generator(unfrozen(member))
+        member = in_order(unfrozen(member))
     if isinstance(task, Classification):
         outputs = _probabilities(member, X, task)
     else:

@@ -73,6 +73,8 @@ class Trainer(ABC):
     indices: list[int]
     #: "stacked" or "separate".
     engine: str
+    #: Whether some of them compare their scores from epoch to epoch.
+    monitored = False
 
     @abstractmethod
     def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
@@ -95,6 +97,9 @@ class Trainer(ABC):
 
         They may share state with the trainer: copy them to keep a snapshot.
         """
+
+    def finish(self) -> None:  # noqa: B027
+        """End the fit, even if the last span did not reach its end."""
 
 
 class MemberError(RuntimeError, ValueError):

@@ -41,7 +41,8 @@ def train(
         subsets.append(Subset(rows, weight[rows], own_seed) if len(rows) else None)
     # The set's weights tell whether a member can honour them.
     data = replace(data, weight=np.where(weights.any(axis=1), weights.max(axis=1), 1))
-    setup = Setup(features=None if columns is None else [columns] * m)
+    features = None if columns is None else [columns] * m
+    setup = Setup(features=features, folder=f"fit_{seed:08x}")
     with Members(templates, data, seed, setup, [start] * m) as members:
         members.train(subsets, span)
         return members.export()
