@@ -7,6 +7,9 @@ TORCH ?= torch==2.13.0
 PINS := '$(TORCH)' 'scikit-learn==1.9.1' 'skorch==1.4.0'
 # `make test MARKS=` adds the slow tests, as .ci/run does.
 MARKS ?= not slow
+# For `make gpu`: the folder that holds fashion-mnist/, and `cuda` or `pretend`.
+DATA ?= data
+DEVICE ?= cuda
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile $(PINS) --editable
@@ -15,7 +18,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 # Modules are compiled on first use and not at install, so the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs dev
+.PHONY: demo test lint docs gpu dev
 
 demo: $(VENV)/has-package
 	$(BIN)/python examples/plot_digits.py
@@ -34,6 +37,9 @@ lint: dev
 docs: dev
 	rm -rf docs/_build docs/generated
 	$(ONE_THREAD) $(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
+
+gpu: $(VENV)/has-test
+	$(BIN)/python benchmarks/gpu.py --data '$(DATA)' --device $(DEVICE) --out build/gpu
 
 dev: $(VENV)/has-dev
 

@@ -1,5 +1,6 @@
 """Loading, splitting, timing and printing for the benchmarks."""
 
+import sys
 import time
 from pathlib import Path
 
@@ -56,6 +57,14 @@ def best_time(work, repeats=3, clock=time.process_time):
         work()
         times.append(clock() - start)
     return min(times)
+
+
+def use_device(name):
+    """Return a torch device's name, setting up the tests' pretend one if it is that."""
+    if name == "pretend":
+        sys.path.append(str(Path(__file__).resolve().parents[1]))
+        import tests.devices.pretend  # noqa: F401
+    return name
 
 
 def rst_table(header, rows):

@@ -10,14 +10,14 @@ import argparse
 import gzip
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import torch
-from common import rst_table
+from common import rst_table, use_device
 from matplotlib.figure import Figure
 from skorch import NeuralNetClassifier
 from skorch.callbacks import LRScheduler
@@ -69,6 +69,9 @@ class Size:
 SIZES = {
     "toy": Size(320, 200, (4, 4), 16, True, 32, 4, 4, 2, 2),
     "small": Size(6_400, 10_000, (8, 16), 64, False, 64, 10, 20, 2, 4),
+    "medium": Size(20_000, 10_000, (64, 64), 384, True, 128, 8, 20, 2, 2, "cuda"),
+    "large": Size(60_000, 10_000, (64, 64), 384, True, 128, 6, 20, 1, 2, "cuda"),
+    "long": Size(60_000, 10_000, (64, 64), 384, True, 128, 20, 20, 2, 2, "cuda"),
     "full": Size(60_000, 10_000, (64, 64), 384, True, 128, 100, 200, 10, 50, "cuda"),
 }
 
@@ -108,9 +111,8 @@ def load(folder, size, seed):
     return (X - mean) / deviation, y, (X_test - mean) / deviation, y_test.astype(int)
 
 
-def recipe(row, size):
-    """Give a row's class and parameters. The net's epochs fix the steps of all rows."""
-    net = NeuralNetClassifier(
+def make_net(size):
+    return NeuralNetClassifier(
         LeNet,
         module__kernels=size.kernels,
         module__hidden=size.hidden,
@@ -127,6 +129,11 @@ def recipe(row, size):
         device=size.device,
         verbose=0,
     )
+
+
+def recipe(row, size):
+    """Give a row's class and parameters. The net's epochs fix the steps of all rows."""
+    net = make_net(size)
     if row == "default":
         return DiverseEnsembleClassifier, {"estimator": net}
     # RandomK is the cheapest aggregator for which the embedding is fitted.
@@ -187,7 +194,10 @@ def run(row, size, data, seed):
     with mock.patch.object(Run, "take", take_and_score):
         model = kind(**params, random_state=seed).fit(X, y)
     if row == "default":
-        result["own"] = repr(model.aggregator_), 100 * model.score(X_test, y_test)
+        result["own"] = (
+            type(model.aggregator_).__name__,
+            100 * model.score(X_test, y_test),
+        )
     result["cpu_seconds"] = time.process_time() - start
     for name in "loss_time", "assign_time", "train_time":
         result[name] = sum(model.history_.get(name, []))
@@ -254,10 +264,12 @@ def main():
     parser.add_argument("--rows", nargs="*", choices=ROWS, default=list(ROWS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--neighbors", action="store_true", help="add that control")
+    parser.add_argument("--device", help="in place of the size's own")
     args = parser.parse_args()
     size = SIZES[args.size]
+    size = replace(size, device=use_device(args.device or size.device))
     if size.device == "cuda" and args.rows and not torch.cuda.is_available():
-        parser.error(f"--size {args.size} needs a CUDA device; pass --size small")
+        parser.error("there is no GPU; pass --size small, or --device cpu")
     args.out.mkdir(parents=True, exist_ok=True)
     name = f"{args.size}-seed{args.seed}"
     paths = {row: args.out / f"{name}-{row}.json" for row in ROWS}
