@@ -27,6 +27,9 @@ from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
 from tests.members.skorch import zoo
 from tests.members.skorch.zoo import DATA, fitted, make_net, start, train, weights
 
+# cuBLAS is deterministic only with this, which it reads when it is first used.
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+
 DEVICE = "pretend" if hasattr(torch, "pretend") else "cuda"
 BACKEND = getattr(torch, DEVICE)
 pytestmark = pytest.mark.skipif(not BACKEND.is_available(), reason="needs a GPU")

@@ -22,9 +22,6 @@ from sk_dive._members.skorch.schedule import Plan, timetable
 from sk_dive._members.skorch.state import seeded, training_mode
 from sk_dive._members.trainer import Span, Subset, Trainer, blame
 
-#: The most samples for each member in the step that checks a stack.
-_CHECKED_SAMPLES = 64
-
 
 class StackedTrainer(Trainer):
     """Trains nets that differ only in their weights and their samples.
@@ -47,7 +44,7 @@ class StackedTrainer(Trainer):
         self.fall_back = fall_back
         self.successor: Trainer | None = None
         everything = Subset(np.arange(len(data)), np.ones(len(data)), 0)
-        rows = everything.batches(len(nets), min(plan.batch_size, _CHECKED_SAMPLES))
+        rows = everything.batches(len(nets), plan.batch_size)
         with seeded(0, nets[0].device), training_mode():
             self.feed = Feed(nets[0], data)
             X, y = next(self.feed.batches(rows[None]))

@@ -115,7 +115,7 @@ def test_the_best_weights_are_loaded_wherever_the_fit_ends(
         "checkpoint": Checkpoint(dirname=str(tmp_path), load_best=True),
     }[kind]
     net = make_net(callbacks=[callback], max_epochs=12)
-    model = plain(net, n_stages=3, early_stopping=early_stopping)
+    model = plain(net, n_stages=4, early_stopping=early_stopping, n_iter_no_change=1)
     model.set_params(scoring="neg_log_loss").fit(X, y, **WRONG)
     for member in pickle.loads(pickle.dumps(model)).estimators_:
         best = member.history[0, "valid_loss"]

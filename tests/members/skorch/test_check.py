@@ -153,6 +153,18 @@ def test_every_member_is_checked_and_not_only_the_first():
     assert torch.equal(nets[3].module_.out.weight, before)
 
 
+class BySize(MLP):
+    def forward(self, X):
+        hidden = self.hidden(X)
+        return self.out(hidden.tanh() if len(X) > 100 else hidden.relu())
+
+
+def test_the_checked_batch_is_as_large_as_those_of_training():
+    net, data = make_net(BySize, batch_size=120), zoo.as_data(*zoo.blobs(120))
+    ours, theirs = (fitted(net, data, engine)[0] for engine in ("auto", "separate"))
+    assert_allclose(weights(ours), weights(theirs), atol=1e-5)
+
+
 def test_a_fault_in_the_fastest_program_is_noticed(monkeypatch):
     right = program._Chain.__call__
 

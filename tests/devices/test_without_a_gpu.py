@@ -1,10 +1,16 @@
+import builtins
 import pickle
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from numpy.testing import assert_array_equal
 from skorch.callbacks import LRScheduler
 
+from sk_dive._geometry import approximate
 from sk_dive._members.skorch import net_outputs
 from tests.members.skorch import zoo
 from tests.members.skorch.zoo import DATA, fitted, make_net, start, weights
@@ -34,3 +40,26 @@ def test_nets_whose_tensors_were_saved_as_cuda_load_without_it(monkeypatch):
 def test_members_are_dealt_over_the_devices():
     nets = start(make_net(), devices=["cpu", "cpu:0"])
     assert [net.device for net in nets] == ["cpu", "cpu:0", "cpu"]
+
+
+def test_on_macos_torch_is_imported_before_faiss(monkeypatch):
+    names, real = [], builtins.__import__
+
+    def spy(name, *args):
+        names.append(name)
+        return real(name, *args)
+
+    monkeypatch.setattr(approximate, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(builtins, "__import__", spy)
+    with approximate._one_thread():
+        assert names[:2] == ["torch", "faiss"]
+
+
+def test_the_gpu_benchmark_says_that_there_is_none_and_stops(tmp_path, monkeypatch):
+    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    monkeypatch.syspath_prepend(benchmarks)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(sys, "argv", ["gpu.py", "--out", str(tmp_path / "out")])
+    with pytest.raises(SystemExit, match="There is no GPU"):
+        runpy.run_path(str(benchmarks / "gpu.py"), run_name="__main__")
+    assert not (tmp_path / "out").exists()
