@@ -1,14 +1,18 @@
 """Torch's devices: which exist here, and input and saved nets that are on one."""
 
+import copy
 import pickle
 import warnings
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
 from sk_dive._data.plain import CLASS_KEY
 
 _SAVED_NET = "net_on_device"
-#: Nets lie in an estimator's attributes, or in the lists and dicts among those.
-_DEPTH = 2
+#: Nets lie no deeper in an estimator's state than in a list of (name, member) pairs.
+_DEPTH = 3
 
 
 def has_device(device: Any) -> bool:
@@ -91,11 +95,18 @@ def unpack_nets(value: Any, depth: int = _DEPTH) -> Any:
 
 
 def _inside(function: Any, value: Any, depth: int) -> Any:
-    """Apply a function to a container's items, copying it only if one changes."""
-    if depth == 0 or type(value) not in (dict, list):
+    """Apply a function to what a value holds, copying it only if that changes."""
+    if isinstance(value, Pipeline | FrozenEstimator):
+        name = "steps" if isinstance(value, Pipeline) else "estimator"
+        held = getattr(value, name)
+        if (changed := function(held)) is not held:
+            value = copy.copy(value)
+            setattr(value, name, changed)
+        return value
+    if depth == 0 or type(value) not in (dict, list, tuple):
         return value
     old = list(value.values()) if type(value) is dict else value
     new = [function(item, depth - 1) for item in old]
     if all(a is b for a, b in zip(old, new, strict=True)):
         return value
-    return dict(zip(value, new, strict=True)) if type(value) is dict else new
+    return type(value)(zip(value, new, strict=True) if type(value) is dict else new)

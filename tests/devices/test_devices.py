@@ -10,6 +10,10 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from skorch import NeuralNetRegressor
 from skorch.callbacks import Checkpoint, EarlyStopping
 from skorch.helper import SliceDataset, SliceDict
@@ -19,6 +23,7 @@ from torch.utils.data import TensorDataset
 from sk_dive import (
     DiverseEnsembleClassifier,
     DiverseEnsembleRegressor,
+    DynamicSelectionClassifier,
     RandInitEnsembleClassifier,
     classic,
 )
@@ -216,6 +221,19 @@ def test_a_model_loads_and_trains_on_with_fewer_devices(own, count, place, monke
     assert places(loaded) == [place] * 2
     assert_allclose(loaded.predict_proba(X), expected, atol=1e-6)
     assert places(loaded.set_params(warm_start=True).fit(X, y)) == [place] * 2
+
+
+@pretend_only
+def test_nets_inside_other_members_load_with_fewer_devices(monkeypatch):
+    net = make_net(device=f"{DEVICE}:1", verbose=0)
+    frozen = FrozenEstimator(make_pipeline(clone(net)).fit(X, y))
+    members = [("frozen", frozen), ("piped", make_pipeline(StandardScaler(), net))]
+    model = DynamicSelectionClassifier(members, aggregator="average").fit(X, y)
+    saved = pickle.dumps(model)
+    expected = model.predict_proba(X)
+    monkeypatch.setattr(BACKEND, "count", 1)
+    with pytest.warns(UserWarning, match="saved on the device"):
+        assert_allclose(pickle.loads(saved).predict_proba(X), expected, atol=1e-6)
 
 
 @pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
