@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from torch.utils import backend_registration
 
 
@@ -11,6 +12,7 @@ from torch.utils import backend_registration
     reason="this torch cannot have a device that is written in Python",
 )
 def test_the_device_tests_pass_on_the_pretend_device():
+    assert not hasattr(torch, "pretend"), "it belongs in a process of its own"
     command = ["-m", "pytest", "-q", "-p", "tests.devices.pretend"]
     result = subprocess.run(
         [sys.executable, *command, "tests/devices/test_devices.py"],
