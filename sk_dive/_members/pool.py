@@ -93,9 +93,9 @@ def answer(
     Nets that the ensemble trained are asked through ``net_outputs`` instead.
     """
     if is_net(unfrozen(member)):
-        from sk_dive._members.skorch.outputs import with_own_generator
+        from sk_dive._members.skorch.loading import in_order
 
-        member = with_own_generator(unfrozen(member))
+        member = in_order(unfrozen(member))
     X = own_copy(X)
     if isinstance(task, Classification):
         outputs = _probabilities(member, X, task)
