@@ -1,5 +1,6 @@
 """What every report starts from: the members' names and answers, and the truth."""
 
+import warnings
 from itertools import cycle
 from typing import Any
 
@@ -8,15 +9,25 @@ from sklearn.base import is_regressor
 
 from sk_dive._data.checks import check_targets, encode
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._ensemble.routing import filled
 from sk_dive._members.kinds import unfrozen
-from sk_dive._members.spec import named_estimators
+from sk_dive._members.spec import kept_entries, named_estimators
 
 
 def outputs_of(ensemble: Estimator, X: Samples) -> Array:
     """Return every member's probabilities or numbers, as (n, m, n_outputs)."""
     if is_regressor(ensemble):
-        return np.atleast_3d(ensemble.member_predictions(X))
-    return ensemble.member_proba(X)
+        outputs = np.atleast_3d(ensemble.member_predictions(X))
+    else:
+        outputs = ensemble.member_proba(X)
+    if np.isnan(outputs).any():
+        warnings.warn(
+            "Some members answer NaN for some samples. There they are judged as if "
+            "they gave the mean answer of the others.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return filled(outputs, np.isin(range(outputs.shape[1]), trained_members(ensemble)))
 
 
 def trained_members(ensemble: Estimator) -> Array:
@@ -63,7 +74,8 @@ def member_names(ensemble: Estimator) -> list[str]:
 
 
 def _entries(ensemble: Estimator) -> Any:
-    return ensemble._spec if isinstance(ensemble._spec, list | tuple) else [None]
+    spec = ensemble._spec
+    return kept_entries(spec) if isinstance(spec, list | tuple) else [None]
 
 
 def model_name(model: Estimator, entry: Any = None) -> str:

@@ -55,6 +55,10 @@ class _Control(PlainEnsemble):
     def _start(self) -> tuple[str, float]:
         return self.start
 
+    def _n_members(self, n_samples: int) -> int:
+        """Follow our ensemble, but let a single member keep to a bound too."""
+        return 1 if self.n_estimators == 1 else super()._n_members(n_samples)
+
 
 class _ControlClassifier(_Control, DiverseEnsembleClassifier):
     pass
