@@ -1,5 +1,6 @@
 """Ask fitted members of any kind for their answers, in one aligned array."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from sk_dive._data.pairs import Pairs
 from sk_dive._data.rows import n_rows, own_copy, take_columns, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import is_net, params_named, unfrozen
+from sk_dive._members.kinds import is_net, last_step, params_named, unfrozen
 from sk_dive._members.trainer import blame
 
 NOT_FINITE = (
@@ -92,11 +93,7 @@ def answer(
 
     Nets that the ensemble trained are asked through ``net_outputs`` instead.
     """
-    if is_net(unfrozen(member)):
-        from sk_dive._members.skorch.loading import in_order
-
-        member = in_order(unfrozen(member))
-    X = own_copy(X)
+    member, X = _with_plain_loader(member), own_copy(X)
     if isinstance(task, Classification):
         outputs = _probabilities(member, X, task)
     else:
@@ -107,6 +104,19 @@ def answer(
             raise ValueError(NOT_FINITE)
         outputs[np.isnan(outputs).any(axis=1)] = np.nan
     return outputs
+
+
+def _with_plain_loader(member: Estimator) -> Estimator:
+    """Let a net, also at a pipeline's end, answer without drawing random numbers."""
+    if not is_net(last_step(model := unfrozen(member))):
+        return member
+    from sk_dive._members.skorch.loading import in_order
+
+    if is_net(model):
+        return in_order(model)
+    (*first, (name, last)), twin = model.steps, copy.copy(model)
+    twin.steps = [*first, (name, _with_plain_loader(last))]
+    return twin
 
 
 def _probabilities(member: Estimator, X: Samples, task: Classification) -> Array:
