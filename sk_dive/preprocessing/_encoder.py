@@ -207,6 +207,17 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_parts")
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_parts" in state:  # skops cannot save a dict whose keys are tuples.
+            state["_parts"] = list(state["_parts"].items())
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_parts" in state:
+            state = state | {"_parts": dict(state["_parts"])}
+        super().__setstate__(state)
+
     def _width(self) -> int:
         """Count the outputs. A table that gives none has one of zeros."""
         return max(sum(len(part.suffixes) for part in self._parts.values()), 1)
