@@ -29,7 +29,7 @@ from sk_dive.preprocessing._parts import Numbers
 #: Beyond this many interquartile ranges from the median, a value is an outlier.
 _FENCE = 20
 #: Extreme values stop here, in standard deviations, so that distances stay finite.
-_LIMIT = 1e4
+LIMIT = 1e4
 #: The directions of a wide table are fitted on at most this many of its numbers.
 _MAX_CELLS = 2**24
 
@@ -75,7 +75,7 @@ class ArrayFeatures:
         numbers = _dense(_matrix(X), self.reducer)
         with np.errstate(over="ignore"):
             Z = np.where(np.isfinite(numbers), numbers - self.mean, 0) / self.scale
-        Z = np.clip(Z, -_LIMIT, _LIMIT)
+        Z = np.clip(Z, -LIMIT, LIMIT)
         inside = np.clip(Z, *self.fences)
         far = np.nonzero(inside != Z)
         beyond = Z[far] - inside[far]

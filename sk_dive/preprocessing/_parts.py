@@ -17,9 +17,11 @@ from sk_dive._data.types import Array
 from sk_dive.preprocessing._cells import Labels
 
 #: Scaled values approach this and never pass it.
-_LIMIT = 3.0
+LIMIT = 3.0
 #: The calendar's cycles, in seconds.
 _PERIODS = {"day": 86_400.0, "week": 604_800.0, "year": 31_556_952.0}
+#: Sines are rounded, or trees would split on last bits that differ between libraries.
+CYCLE_DECIMALS = 9
 #: Chinese and Japanese have no spaces, so there each character is a word.
 _CJK = "\u3040-\u9fff"
 _WORD = rf"[{_CJK}]|[^\W{_CJK}]+"
@@ -29,7 +31,7 @@ _MAX_TEXTS, _MAX_WORDS, _MAX_TOPICS = 20_000, 10_000, 32
 def soft_clip(values: Array) -> Array:
     """Compute ``x / sqrt(1 + (x / 3)²)``, which keeps the order of outliers."""
     values = np.clip(values, -1e100, 1e100)
-    return values / np.sqrt(1 + (values / _LIMIT) ** 2)
+    return values / np.sqrt(1 + (values / LIMIT) ** 2)
 
 
 def quantiles(values: Array, weight: Array, shares: list[float]) -> Array:
@@ -103,7 +105,8 @@ class Cycles:
         """Compute the outputs, which are 0 for a gap."""
         periods = np.array(list(self.periods.values()))
         angle = seconds[:, None] % periods / periods * (2 * np.pi)
-        return np.nan_to_num(np.hstack([np.sin(angle), np.cos(angle)]))
+        waves = np.hstack([np.sin(angle), np.cos(angle)])
+        return np.nan_to_num(waves).round(CYCLE_DECIMALS)
 
 
 @dataclass(frozen=True, eq=False)
