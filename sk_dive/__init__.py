@@ -1,5 +1,8 @@
 """Ensembles of complementary experts, compatible with scikit-learn."""
 
+from importlib import import_module
+from types import ModuleType
+
 from sk_dive._data.migration import serve_old_paths
 from sk_dive._data.saving import publish
 from sk_dive._data.version import __version__ as __version__
@@ -24,6 +27,14 @@ __all__ = [
     "Embedding",
     "RandInitEnsembleClassifier",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import a subpackage when it is first used, since some need heavy libraries."""
+    if name in ("classic", "export", "inspection", "nets"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 publish(__name__)
 serve_old_paths()

@@ -8,6 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "sk_dive"
 LAYERS = [  # from the top
     "__init__",
+    "export",
     "inspection",
     "classic",
     "_ensemble",
@@ -20,6 +21,7 @@ LAYERS = [  # from the top
     "_data",
 ]
 HEAVY = {"distributed", "faiss", "matplotlib", "numba", "skorch", "torch"}
+ONNX = {"onnx", "onnxruntime", "skl2onnx"}
 
 
 def layer_of(path):
@@ -80,12 +82,17 @@ print(*sys.modules)
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
 X, y = load_iris(return_X_y=True)
-sk_dive.DiverseEnsembleClassifier(GaussianNB(), random_state=0).fit(X, y).predict(X)
+clf = sk_dive.DiverseEnsembleClassifier(GaussianNB(), random_state=0).fit(X, y)
+clf.predict(X)
+print(*sys.modules)
+
+sk_dive.export.to_onnx(clf, X[:5])
 print(*sys.modules)
 """
     output = subprocess.check_output(
         [sys.executable, "-c", script], text=True, cwd=PACKAGE.parent
     )
-    after_import, after_fit = (set(line.split()) for line in output.splitlines())
-    assert after_import & HEAVY == set()
-    assert after_fit & HEAVY <= {"numba"}
+    imported, fitted, exported = (set(line.split()) for line in output.splitlines())
+    assert imported & (HEAVY | ONNX) == set()
+    assert fitted & (HEAVY | ONNX) <= {"numba"}
+    assert exported & HEAVY <= {"numba"}

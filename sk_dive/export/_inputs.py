@@ -1,0 +1,134 @@
+"""The graph's inputs: what they are, and what to feed them for some samples."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from scipy import sparse
+
+from sk_dive._data.rows import (
+    any_columns,
+    categorical_columns,
+    column_labels,
+    columns_of,
+    holds_numbers,
+    is_frame,
+    is_slice_container,
+    to_float,
+)
+from sk_dive._data.types import Array, Samples
+from sk_dive.export._graph import Graph, Value, described
+from sk_dive.export._table import Block, Table
+from sk_dive.preprocessing._cells import kind_of, read_floats, read_labels
+
+
+class ArrayInput:
+    """One input, ``X``, of the array's own dtype and shape."""
+
+    def __init__(self, graph: Graph, X: Samples) -> None:
+        if is_slice_container(X):
+            raise TypeError(
+                f"Cannot export for X of type {type(X).__name__}; pass an array."
+            )
+        cells = self.feed(X)["X"]
+        self._described = described("X", cells.dtype, *cells.shape[1:])
+        width, is_text = math.prod(cells.shape[1:]), cells.dtype == object
+        value = Value(graph, "X").reshape(width)
+        value = value if is_text else value.astype(np.float64)
+        self.table = Table.of(X, [Block(value, width, is_text)])
+
+    def declare(self) -> list[onnx.ValueInfoProto]:
+        """Describe the input."""
+        return [self._described]
+
+    def feed(self, X: Samples) -> dict[str, Array]:
+        """Return the input for these samples."""
+        cells = X.toarray() if sparse.issparse(X) else np.asarray(X)
+        if cells.dtype.kind in "biuf":
+            return {"X": cells}
+        if holds_numbers(cells):
+            return {"X": to_float(cells)}
+        return {"X": np.column_stack([_strings(c) for c in any_columns(X)])}
+
+
+@dataclass(eq=False)
+class _Column(Block):
+    """An input whose type is left open until every part has said how it reads it.
+
+    A few samples cannot tell: their strings may be times, or they may all be gaps.
+    """
+
+    #: What the column is read as, if any part wants floats, and those floats.
+    kind: str | None = None
+    _floats: Value | None = None
+
+    def floats(self, kind: str) -> Value:
+        """Return the cells as floats, whichever type the input comes to have."""
+        graph = self.value.graph
+        self.kind, self._floats = kind, self._floats or Value(graph, graph.new_name())
+        return self._floats
+
+    def strings(self) -> Value:
+        """Make this an input of strings, and return it."""
+        self.is_text = True
+        return self.value
+
+    def declare(self, cells: Array) -> onnx.ValueInfoProto:
+        """Settle the type. The cells decide only for a column that nothing reads."""
+        if self.kind and self._floats:
+            self.value.graph.alias(super().floats(self.kind), self._floats.name)
+        elif cells.dtype.kind == "O":
+            self.is_text |= kind_of(cells) == "label"
+        return described(self.value.name, object if self.is_text else np.float64, 1)
+
+    def feed(self, cells: Array) -> Array:
+        """Return the (n_samples, 1) input for these cells."""
+        if self.is_text:
+            return _strings(cells)[:, None]
+        return read_floats(cells, self.kind or kind_of(cells), strict=False)[:, None]
+
+
+class FrameInputs:
+    """One (n_samples, 1) input a column, under its label."""
+
+    def __init__(self, graph: Graph, X: Samples) -> None:
+        names = list(map(str, column_labels(X)))
+        if len(set(names) - {""}) < len(names):
+            raise ValueError(
+                f"Cannot export for the columns {names}, since each names an input; "
+                "give them distinct names that are not empty."
+            )
+        categorical = categorical_columns(X)
+        self._graph = graph
+        self._columns = [
+            _Column(Value(graph, name), 1, index in categorical)
+            for index, name in enumerate(names)
+        ]
+        self.table = Table.of(X, self._columns)
+
+    def declare(self) -> list[onnx.ValueInfoProto]:
+        """Describe the inputs. Call this once, when every part has been added."""
+        inputs, graph = [], self._graph
+        with graph.at_start():
+            for column, cells in self._with_cells(self.table.samples):
+                with graph.part(f"column {column.value.name!r}"):
+                    inputs.append(column.declare(cells))
+        return inputs
+
+    def feed(self, X: Samples) -> dict[str, Array]:
+        """Return the inputs for these samples."""
+        return {c.value.name: c.feed(cells) for c, cells in self._with_cells(X)}
+
+    def _with_cells(self, X: Samples) -> list[tuple[_Column, Array]]:
+        return list(zip(self._columns, columns_of(X), strict=True))
+
+
+def inputs_for(graph: Graph, X: Samples) -> ArrayInput | FrameInputs:
+    """Return the inputs that suit X."""
+    return FrameInputs(graph, X) if is_frame(X) else ArrayInput(graph, X)
+
+
+def _strings(cells: Array) -> Array:
+    labels = read_labels(cells)
+    return np.array(labels.levels, dtype=object)[labels.codes]

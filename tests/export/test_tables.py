@@ -1,0 +1,191 @@
+import pickle
+
+import numpy as np
+import onnx
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from sk_dive import DynamicSelectionClassifier
+from sk_dive.export import to_onnx
+from sk_dive.preprocessing import TableEncoder
+from tests.export import cases
+from tests.export.cases import assert_serves_alike, fitted, serve
+from tests.members.zoo import python, small_net
+
+FRAME, VALUES = cases.raw_table()
+LABELS = np.array(["low", "mid", "high"])[pd.qcut(VALUES, 3, labels=False)]
+NEW = cases.new_raw_table()
+
+
+def reader():
+    return make_pipeline(TableEncoder(), Ridge())
+
+
+@pytest.fixture(scope="module")
+def tabular():
+    model = fitted("tabular", FRAME, LABELS, n_estimators=2)
+    return model, to_onnx(model, FRAME[:5])
+
+
+def test_the_tabular_preset_is_served_on_a_raw_frame(tabular):
+    model, exported = tabular
+    assert_serves_alike(model, NEW, exported)
+
+
+def test_the_tabular_regressor_is_served_with_all_its_defaults():
+    model = fitted("tabular", FRAME, VALUES, n_estimators=2, aggregator="auto", cv=2)
+    assert_serves_alike(model, NEW)
+
+
+def test_default_nets_are_served_with_their_ramps():
+    frame, y = cases.raw_table(900)
+    model = fitted(small_net(regressor=True, max_epochs=1), frame, y)
+    assert model.estimators_[0].module_.ramps.numel()
+    assert_serves_alike(model, NEW)
+
+
+def test_a_server_needs_neither_sk_dive_nor_torch(tabular, tmp_path):
+    model, exported = tabular
+    onnx.save(exported, tmp_path / "model.onnx")
+    (tmp_path / "feed").write_bytes(pickle.dumps(cases.feed(exported, NEW)))
+    script = """
+import pathlib, pickle, sys
+absent = "sk_dive torch skorch sklearn numba faiss onnx skl2onnx pandas scipy"
+sys.modules.update(dict.fromkeys(absent.split()))
+import numpy, onnxruntime
+folder = pathlib.Path(sys.argv[1])
+session = onnxruntime.InferenceSession(folder / "model.onnx")
+feed = pickle.loads((folder / "feed").read_bytes())
+rows = [{name: cells[[i]] for name, cells in feed.items()} for i in range(20)]
+proba = [session.run(["probabilities"], row)[0] for row in rows]
+numpy.save(folder / "proba.npy", numpy.vstack(proba))
+"""
+    done = python(script, tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Removing initializer" not in done.stderr
+    expected = model.predict_proba(NEW[:20])
+    np.testing.assert_allclose(np.load(tmp_path / "proba.npy"), expected, atol=1e-5)
+
+
+def described(values):
+    tensors = {value.name: value.type.tensor_type for value in values}
+    return {
+        name: (
+            onnx.TensorProto.DataType.Name(tensor.elem_type),
+            *(axis.dim_value or None for axis in tensor.shape.dim),
+        )
+        for name, tensor in tensors.items()
+    }
+
+
+def test_each_column_is_an_input_of_strings_or_of_float64(tabular):
+    graph, strings = tabular[1].graph, ["ward", "town", "floor", "record"]
+    assert list(described(graph.input).items()) == [
+        (name, ("STRING" if name in strings else "DOUBLE", None, 1)) for name in FRAME
+    ]
+    assert described(graph.output) == {
+        "label": ("STRING", None),
+        "probabilities": ("DOUBLE", None, 3),
+    }
+
+
+def test_the_fit_decides_the_types_when_the_samples_hold_only_gaps():
+    model = fitted(reader(), FRAME, VALUES)
+    gaps = FRAME[:2].assign(ward=np.nan, age=None, admitted=None)
+    assert_serves_alike(model, NEW, to_onnx(model, gaps))
+
+
+def test_times_and_numbers_that_came_as_strings_are_float64_inputs():
+    frame = FRAME[["age", "admitted"]]
+    strings = frame.astype(str)
+    model = fitted(reader(), strings, VALUES)
+    [served] = serve(to_onnx(model, strings[:5]), frame)
+    np.testing.assert_allclose(served, model.predict(strings), atol=1e-6)
+
+
+@pytest.mark.parametrize("spelling", ["007", "7", "7.0"])
+def test_a_level_that_is_a_number_has_the_spellings_that_predict_takes(spelling):
+    odd = FRAME.index % 2
+    frame = pd.DataFrame({"code": np.where(odd, "007", "x"), "age": VALUES})
+    model = fitted(reader(), frame.astype({"code": "category"}), VALUES + odd)
+    assert_serves_alike(model, frame.assign(code=spelling), to_onnx(model, frame[:5]))
+
+
+@pytest.mark.filterwarnings("ignore:Column 'code' of X holds")
+def test_one_member_may_read_numbers_where_another_reads_levels():
+    cells = ["1", " 2.5e0", "TRUE", "false", "", "-inf", "lost"]
+    frame = pd.DataFrame({"code": np.resize(cells, 60), "age": VALUES[:60]})
+    y = frame.index % 7 % 3
+    pool = [
+        make_pipeline(TableEncoder(), LogisticRegression()).fit(frame[:n], y[:n])
+        for n in (5, 60)
+    ]
+    assert [member[0].transform(frame).shape[1] for member in pool] == [3, 8]
+    pool = list(map(FrozenEstimator, pool))
+    model = DynamicSelectionClassifier(pool, aggregator="average").fit(frame, y)
+    assert_serves_alike(model, frame)
+
+
+def test_a_polars_frame_gives_the_same_inputs():
+    frame = FRAME[["age", "ward", "town"]]
+    model = fitted(reader(), pl.from_pandas(frame), VALUES)
+    [served] = serve(to_onnx(model, pl.from_pandas(frame[:5])), frame)
+    np.testing.assert_allclose(served, model.predict(pl.from_pandas(frame)), atol=1e-6)
+
+
+def test_an_output_gives_way_to_a_column_of_its_name():
+    frame = FRAME[["age", "ward"]].rename(columns={"age": "prediction"})
+    exported = assert_serves_alike(fitted(reader(), frame, VALUES), frame)
+    assert list(described(exported.graph.output)) == ["prediction_"]
+
+
+def test_trees_tell_apart_values_that_float32_cannot():
+    X = 1.7e9 + np.arange(200.0)[:, None]
+    y = np.arange(200.0) // 10 % 2
+    member = HistGradientBoostingRegressor(max_iter=10, min_samples_leaf=2)
+    assert_serves_alike(fitted(member, X, y, aggregator="average"), X)
+
+
+def test_members_that_pick_and_encode_their_own_columns_are_served():
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["age", "visits"]),
+        (OneHotEncoder(handle_unknown="ignore"), ["ward"]),
+        ("passthrough", ["insured"]),
+    )
+    model = fitted(make_pipeline(columns, LogisticRegression()), FRAME, LABELS)
+    assert_serves_alike(model, NEW.drop(range(4, 7)))
+
+
+def test_a_pipeline_that_ends_in_an_ensemble_is_served():
+    model = make_pipeline(TableEncoder(), cases.ensemble(Ridge(), VALUES))
+    assert_serves_alike(model.fit(FRAME, VALUES), NEW)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_an_array_is_one_input_of_its_own_dtype(dtype):
+    X, y, new = cases.numbers()
+    model = fitted(small_net(), (100 * X).astype(dtype), y)
+    exported = assert_serves_alike(model, (100 * new).astype(dtype))
+    kind = {"float32": "FLOAT", "float64": "DOUBLE", "int64": "INT64"}[dtype]
+    assert described(exported.graph.input) == {"X": (kind, None, 4)}
+
+
+def test_an_array_may_have_gaps_and_outliers():
+    X, y, new = cases.numbers()
+    X[::9, 0], new[::7, :2], new[1::7, 2] = np.nan, np.nan, -9999
+    assert_serves_alike(fitted(small_net(), X, y), new)
+
+
+def test_a_wide_sparse_matrix_is_served_as_a_dense_one():
+    X = sparse.random(120, 4200, 0.02, "csr", random_state=0)
+    model = fitted(small_net(max_epochs=1), X[:80], np.arange(80) % 2)
+    assert_serves_alike(model, X[80:].toarray(), to_onnx(model, X[:5]))
