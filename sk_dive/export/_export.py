@@ -95,6 +95,8 @@ def _outputs(
     ensemble: Estimator, answer: Value, shape: tuple[int, ...]
 ) -> dict[str, tuple]:
     """Return each output's value, its dtype and the shape of one sample."""
+    # The model would raise, and NaN probabilities would give the first class.
+    answer = answer.unless(answer.op("IsNaN"), "has no answer, as for an infinity in X")
     if not is_classifier(ensemble):
         return {"prediction": (answer.reshape(*shape), np.float64, *shape)}
     classes = np.array(ensemble.classes_.tolist())

@@ -16,7 +16,7 @@ import onnx
 from scipy import sparse
 from skl2onnx import convert_sklearn
 from skl2onnx.common import data_types
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
 from sk_dive._data.rows import (
     any_columns,
@@ -109,6 +109,11 @@ def _convert(
     estimator: Estimator, table: Table, ask: Callable[..., Any], unit: float | None
 ) -> Value:
     """Add the first conversion that answers as the estimator does."""
+    if _splits_on_gaps(estimator):
+        raise ValueError(
+            "it holds trees that were fitted on gaps, which skl2onnx cannot convert; "
+            "put a TableEncoder or an imputer before it."
+        )
     X, failures = table.samples, []
     expected = matrix(ask(X))
     for together, dtype in product([True, False], [np.float64, np.float32]):
@@ -130,6 +135,15 @@ def _convert(
         f"skl2onnx fails to convert it ({reason}); register a converter with "
         "skl2onnx.update_registered_converter, or use another estimator."
     ) from failures[-1]
+
+
+def _splits_on_gaps(part: Any) -> bool:
+    """Look for a tree with an infinite threshold, on which skl2onnx loops for ever."""
+    if isinstance(part, BaseEstimator) and hasattr(part, "tree_"):
+        return bool(np.isinf(getattr(part.tree_, "threshold", 0)).any())
+    if hasattr(part, "predict") or hasattr(part, "predict_proba"):
+        part = list(getattr(part, "__dict__", {}).values())
+    return isinstance(part, list | tuple) and any(map(_splits_on_gaps, part))
 
 
 def _inputs(table: Table, together: bool, dtype: Any) -> list[_Input]:

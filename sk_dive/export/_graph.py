@@ -88,7 +88,8 @@ class Value:
         """
         index = mask.astype(np.int64).op("ReduceSum", keepdims=0)
         name = f"{self.graph.place} {problem} ({self.graph.new_name()})"
-        return self.op("Unsqueeze", [0]).op("Gather", index, name=name)
+        passed = self.graph.op("Gather", np.ones(1, bool), index, name=name)
+        return passed.op("Where", self, self)
 
 
 class Graph:

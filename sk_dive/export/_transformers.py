@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
@@ -25,6 +26,8 @@ def transform(graph: Graph, step: Estimator, table: Table) -> Table:
         return table
     if isinstance(step, Pipeline):
         return through(graph, step.steps, table)
+    if isinstance(step, CountVectorizer):  # ONNX would split words by other rules.
+        raise ValueError("it reads free text, which has no ONNX form; fit without it.")
     Z = step.transform(table.samples)
     if isinstance(step, FunctionTransformer) and step.func is None:
         return Table(Z, table.columns)

@@ -1,8 +1,8 @@
-"""Histogram boosting and forests, in float64.
+"""scikit-learn's trees, forests and histogram boosting, with float64 thresholds.
 
-skl2onnx reads the trees, but would write them in float32. Then a value just above a
-threshold takes the wrong branch, and a probability of 0 becomes 1e-7, which logarithms
-and temperatures magnify. So its converter writes to a stand-in for its container.
+skl2onnx would write them in float32. Then a value just above a threshold takes the
+wrong branch, and a probability of 0 becomes 1e-7, which logarithms and temperatures
+magnify. It also sends a tree's gaps down the wrong branch.
 """
 
 from types import SimpleNamespace
@@ -15,17 +15,36 @@ from skl2onnx.operator_converters.random_forest import (
     convert_sklearn_random_forest_classifier,
     convert_sklearn_random_forest_regressor_converter,
 )
-from sklearn import ensemble
+from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
-from sk_dive._data.types import Estimator
-from sk_dive.export._graph import ML, Value, hstack
+from sk_dive._data.types import Array, Estimator
+from sk_dive.export._graph import ML, Value
 
 BOOSTING = (
     ensemble.HistGradientBoostingClassifier,
     ensemble.HistGradientBoostingRegressor,
 )
-FORESTS = ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier
+#: A single tree is a forest of one.
+FORESTS = (
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    tree.DecisionTreeClassifier,
+    tree.DecisionTreeRegressor,
+    tree.ExtraTreeClassifier,
+    tree.ExtraTreeRegressor,
+)
+
+
+def forest(model: Estimator, X: Value) -> Value:
+    """Compute the probabilities or values of a forest."""
+    trees = [own.tree_ for own in getattr(model, "estimators_", [model])]
+    each = [_tree_attributes(number, own) for number, own in enumerate(trees)]
+    joined = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+    X = X.astype(np.float32).astype(np.float64)  # as scikit-learn reads it
+    return _sum_of_leaves(joined, X, trees[0].value[0].size) / len(trees)
 
 
 def boosting(model: Estimator, X: Value) -> Value:
@@ -35,7 +54,9 @@ def boosting(model: Estimator, X: Value) -> Value:
             "skl2onnx gets its categorical splits wrong; put a TableEncoder before it, "
             "or pass categorical_features=None."
         )
-    scores = _sum_of_leaves(model, X, model.n_trees_per_iteration_)
+    trees = _boosting_attributes(model)
+    scores = _sum_of_leaves(trees, X, model.n_trees_per_iteration_)
+    scores = scores + trees["base_values"]
     if not is_classifier(model):
         return scores.op("Exp") if model.loss in ("poisson", "gamma") else scores
     if len(model.classes_) == 2:
@@ -43,18 +64,8 @@ def boosting(model: Estimator, X: Value) -> Value:
     return scores.op("Softmax")
 
 
-def forest(model: Estimator, X: Value) -> Value:
-    """Compute the probabilities of a forest."""
-    X = X.unless(X.op("IsNaN"), "takes no gaps in ONNX")
-    X = X.astype(np.float32).astype(np.float64)  # as scikit-learn reads it
-    if len(model.classes_) != 2:
-        return _sum_of_leaves(model, X, len(model.classes_))
-    second = _sum_of_leaves(model, X, 1)
-    return hstack([second * -1 + 1, second])
-
-
-def _sum_of_leaves(model: Estimator, X: Value, width: int) -> Value:
-    trees = {k.replace("class_", "target_"): v for k, v in _attributes(model).items()}
+def _sum_of_leaves(trees: dict[str, Any], X: Value, width: int) -> Value:
+    """Add the operator, given its attributes by ONNX's names."""
     lists = {
         name: [value if isinstance(value, str) else int(value) for value in values]
         for name, values in trees.items()
@@ -67,11 +78,35 @@ def _sum_of_leaves(model: Estimator, X: Value, width: int) -> Value:
     total = X.op(
         "TreeEnsembleRegressor", domain=ML, n_targets=width, **lists, **tensors
     )
-    return total.astype(np.float64) + trees.get("base_values", 0)
+    return total.astype(np.float64)
 
 
-def _attributes(model: Estimator) -> dict[str, Any]:
-    """Return what skl2onnx would write into the node of these trees."""
+def _tree_attributes(number: int, nodes: Any) -> dict[str, Array]:
+    """Describe the ``tree_`` of one estimator."""
+    is_leaf = nodes.children_left < 0
+    values = nodes.value.reshape(len(is_leaf), -1)[is_leaf]
+    leaves, outputs = np.indices(values.shape).reshape(2, -1)
+    return {
+        "nodes_treeids": np.full(len(is_leaf), number),
+        "nodes_nodeids": np.arange(len(is_leaf)),
+        "nodes_modes": np.where(is_leaf, "LEAF", "BRANCH_LEQ"),
+        "nodes_featureids": nodes.feature * ~is_leaf,
+        "nodes_values": nodes.threshold,
+        "nodes_truenodeids": nodes.children_left * ~is_leaf,
+        "nodes_falsenodeids": nodes.children_right * ~is_leaf,
+        "nodes_missing_value_tracks_true": nodes.missing_go_to_left * ~is_leaf,
+        "target_treeids": np.full(values.size, number),
+        "target_nodeids": np.flatnonzero(is_leaf)[leaves],
+        "target_ids": outputs,
+        "target_weights": values.ravel(),
+    }
+
+
+def _boosting_attributes(model: Estimator) -> dict[str, Any]:
+    """Describe the trees of histogram boosting, which scikit-learn keeps private.
+
+    skl2onnx's converter reads them, and here writes to a stand-in for its container.
+    """
     attributes: dict[str, Any] = {}
     variable = SimpleNamespace(type=DoubleTensorType(), full_name="")
     operator = SimpleNamespace(
@@ -89,4 +124,4 @@ def _attributes(model: Estimator) -> dict[str, Any]:
         convert_sklearn_random_forest_classifier(notes, operator, notes, op_version=3)
     else:
         convert_sklearn_random_forest_regressor_converter(notes, operator, notes)
-    return attributes
+    return {k.replace("class_", "target_"): v for k, v in attributes.items()}

@@ -96,7 +96,7 @@ def assert_serves_alike(model, X, exported=None):
     if is_classifier(model):
         proba = model.predict_proba(X)
         np.testing.assert_allclose(outputs[1], proba, rtol=0, atol=1e-5)
-        clear = np.diff(np.sort(proba))[:, -1] > 1e-4
+        clear = (proba > proba.max(axis=1, keepdims=True) - 1e-4).sum(axis=1) == 1
         assert outputs[0][clear].tolist() == model.predict(X)[clear].tolist()
     else:
         values = model.predict(X)

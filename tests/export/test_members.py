@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from skorch import NeuralNetBinaryClassifier, NeuralNetRegressor
 from torch import nn
 
@@ -68,6 +68,22 @@ def test_scikit_learns_classifiers_are_served(member, n_classes):
 )
 def test_scikit_learns_regressors_are_served(member):
     assert_serves_alike(fitted(member, X, VALUES), NEW)
+
+
+@pytest.mark.parametrize(
+    ("member", "y"),
+    [
+        (DecisionTreeClassifier(), Y),
+        (ensemble.RandomForestClassifier(3), Y == 0),
+        (ensemble.ExtraTreesRegressor(3), X[:, :2]),
+        (ensemble.HistGradientBoostingClassifier(max_iter=3), Y),
+    ],
+    ids=["tree", "forest", "two targets", "boosting"],
+)
+def test_trees_send_gaps_down_the_branch_that_they_learned(member, y):
+    gapped, new = X.copy(), NEW.copy()
+    gapped[Y == 0, 1] = gapped[::4, 2] = new[::3, :2] = new[::2, 2] = np.nan
+    assert_serves_alike(fitted(member, gapped, y), new)
 
 
 @pytest.mark.parametrize("classes", [[7, 3, -1], [True, False, True]], ids=str)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import BaggingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -52,6 +53,13 @@ def test_free_text_is_refused_by_its_column():
         to_onnx(model, frame[:5])
     with pytest.raises(ValueError, match=r"embedding: column 'notes' holds free text"):
         to_onnx(model.with_aggregator("local_loss", frame, Y), frame[:5])
+
+
+def test_a_members_own_vectorizer_is_refused_as_free_text():
+    texts = [f"bed{i % 9} ward{i % 5}" for i in range(len(Y))]
+    member = make_pipeline(TfidfVectorizer(), LogisticRegression())
+    with pytest.raises(ValueError, match=r"\(TfidfVectorizer\): it reads free text"):
+        to_onnx(fitted(member, texts, Y, aggregator="average"), texts[:5])
 
 
 @pytest.mark.parametrize(
@@ -108,13 +116,27 @@ def test_a_difference_among_equally_near_neighbours_is_a_warning():
             to_onnx(model, np.r_[grid[:-1] + 0.5, grid + 0.25])
 
 
-@pytest.mark.parametrize(
-    "member", [LogisticRegression(), RandomForestClassifier(3), make_net()], ids=type
-)
+def test_trees_on_which_skl2onnx_would_never_end_are_refused():
+    gapped = np.where((Y == 0)[:, None], np.nan, X)
+    model = fitted(BaggingClassifier(n_estimators=2), gapped, Y, aggregator="average")
+    with (
+        mock.patch("sk_dive.export._foreign.convert_sklearn", side_effect=ValueError),
+        pytest.raises(ValueError, match=r"\(BaggingClassifier\): .*fitted on gaps"),
+    ):
+        to_onnx(model, X[:5])
+
+
+@pytest.mark.parametrize("member", [LogisticRegression(), make_net()], ids=type)
 def test_a_gap_that_the_export_cannot_read_fails_the_run(member):
     exported = to_onnx(fitted(member, X, Y, n_estimators=2), X[:5])
     with pytest.raises(Exception, match=r"member \d .*takes no gaps"):
         serve(exported, np.array([[0, np.nan, 0, 0]]))
+
+
+def test_an_infinity_that_leaves_no_answer_fails_the_run():
+    exported = to_onnx(fitted(LogisticRegression(), X, Y), X[:5])
+    with pytest.raises(Exception, match="has no answer"):
+        serve(exported, np.array([[np.inf, -np.inf, 0, 0]]))
 
 
 def test_only_fitted_ensembles_are_taken():

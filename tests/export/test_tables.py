@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from sk_dive import DynamicSelectionClassifier
 from sk_dive.export import to_onnx
@@ -24,6 +24,7 @@ from tests.members.zoo import python, small_net
 FRAME, VALUES = cases.raw_table()
 LABELS = np.array(["low", "mid", "high"])[pd.qcut(VALUES, 3, labels=False)]
 NEW = cases.new_raw_table()
+QUICK = {"n_estimators": 2, "aggregator": "average"}
 
 
 def reader():
@@ -159,10 +160,13 @@ def test_members_that_pick_and_encode_their_own_columns_are_served():
     columns = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), ["age", "visits"]),
         (OneHotEncoder(handle_unknown="ignore"), ["ward"]),
+        (OrdinalEncoder(categories=[["no", "yes"]]), ["smoker"]),
         ("passthrough", ["insured"]),
     )
-    model = fitted(make_pipeline(columns, LogisticRegression()), FRAME, LABELS)
-    assert_serves_alike(model, NEW.drop(range(4, 7)))
+    smoker = np.where(FRAME["insured"] ^ (VALUES > 9), "yes", "no")
+    member = make_pipeline(columns, LogisticRegression())
+    model = fitted(member, FRAME.assign(smoker=smoker), LABELS, **QUICK)
+    assert_serves_alike(model, NEW.assign(smoker=smoker).drop(range(4, 7)))
 
 
 def test_a_pipeline_that_ends_in_an_ensemble_is_served():
