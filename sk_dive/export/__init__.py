@@ -5,7 +5,8 @@ try:
     import skl2onnx as _skl2onnx  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"sk_dive.export needs {error.name}; run pip install 'sk_dive[onnx]'.",
+        f"sk_dive.export needs the 'onnx' extra, and {error.name} is missing; get it "
+        "with pip install onnx onnxruntime skl2onnx.",
         name=error.name,
     ) from error
 

@@ -91,12 +91,12 @@ def differs(actual: Array, expected: Array, unit: float | None) -> Array:
     One sample has no deviation, so there the unit is its own size.
     """
     if expected.dtype.kind != "f":
-        return np.asarray((actual != expected).any(axis=1))
+        return np.any(actual != expected, axis=1)
     finite = np.nan_to_num(expected, posinf=0, neginf=0)
     size = np.abs(finite).max(axis=0)
     spread = np.maximum(finite.std(axis=0), size / 100) if len(finite) > 1 else size
     limit = _TOLERANCE * (unit or spread) + 1e-12
-    return ~np.isclose(actual, expected, 0, limit, equal_nan=True).all(axis=1)
+    return np.any(~np.isclose(actual, expected, 0, limit, equal_nan=True), axis=1)
 
 
 def runner(

@@ -60,7 +60,8 @@ def ensemble(member, y, **params):
     regression = np.asarray(y).dtype.kind == "f"
     kind = DiverseEnsembleRegressor if regression else DiverseEnsembleClassifier
     quick = {"n_estimators": 3, "n_stages": 1, "aggregator": "local_loss"}
-    return kind(member, **quick | {"random_state": 0} | params)
+    # With a given start and aggregator there is nothing to validate.
+    return kind(member, **quick | {"init": "kmeans", "random_state": 0} | params)
 
 
 def fitted(member, X, y, **params):

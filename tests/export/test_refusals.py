@@ -164,5 +164,5 @@ def test_columns_of_one_name_are_refused():
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
     monkeypatch.delitem(sys.modules, "sk_dive.export")
-    with pytest.raises(ImportError, match=r"needs skl2onnx; .*'sk_dive\[onnx\]'"):
+    with pytest.raises(ImportError, match="'onnx' extra, and skl2onnx is missing"):
         importlib.import_module("sk_dive.export")

@@ -42,14 +42,15 @@ def test_the_tabular_preset_is_served_on_a_raw_frame(tabular):
     assert_serves_alike(model, NEW, exported)
 
 
-def test_the_tabular_regressor_is_served_with_all_its_defaults():
-    model = fitted("tabular", FRAME, VALUES, n_estimators=2, aggregator="auto", cv=2)
+def test_the_tabular_regressor_is_served_under_what_auto_chooses():
+    auto = {"aggregator": "auto", "init": "auto", "cv": 2}
+    model = fitted("tabular", FRAME, VALUES, n_estimators=2, **auto)
     assert_serves_alike(model, NEW)
 
 
 def test_default_nets_are_served_with_their_ramps():
     frame, y = cases.raw_table(900)
-    model = fitted(small_net(regressor=True, max_epochs=1), frame, y)
+    model = fitted(small_net(regressor=True, max_epochs=1), frame, y, **QUICK)
     assert model.estimators_[0].module_.ramps.numel()
     assert_serves_alike(model, NEW)
 
