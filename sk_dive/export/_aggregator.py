@@ -70,17 +70,31 @@ def tied(aggregator: Any, Z: Array) -> Array | bool:
     return np.isclose(distances[:, k - 1], distances[:, k], _TIE, 1e-12)
 
 
-def _stored_losses(router: LocalLoss, near: Value) -> Value:
-    """Look up the (n_samples, n_neighbors, n_members) losses on stored samples."""
-    return near.graph.op("Gather", router.losses_, near).astype(np.float64)
+def _stored_losses(router: LocalLoss, near: Value) -> tuple[Value, Value | None]:
+    """Look up the (n_samples, n_neighbors, width) losses, as `Neighborhood.read` does.
+
+    Beside them are each sample's candidates, or None if those are all the members.
+    """
+    losses = near.graph.op("Gather", router.losses_, near).astype(np.float64)
+    if router.candidates_ is None:
+        return losses, None
+    theirs = near.graph.op("Gather", router.candidates_.astype(np.int64), near)
+    own = theirs.take([0])
+    same = own.op("Unsqueeze", [3]).op("Equal", theirs.op("Unsqueeze", [2]))
+    losses = losses.op("Unsqueeze", [2])
+    found = same.op("Where", losses, losses.op("ReduceMax", [3]))
+    return found.op("ReduceMin", [3], keepdims=0), own.op("Squeeze", [1])
 
 
 def _weights(router: Any, Z: Value) -> Value:
     """Compute each member's share in each sample's answer."""
     fixed, ranking = np.zeros(router.n_members_), np.arange(router.n_members_)
+    candidates = None
     if isinstance(router, LocalLoss):
-        scores, sharpness = _local_scores(router, Z), router.sharpness
+        (scores, candidates), sharpness = _local_scores(router, Z), router.sharpness
         ranking = router.ranking_
+        if router.candidates_ is not None:
+            ranking = np.arange(router.candidates_.shape[1])
         if router.fixed_shares is not None:
             fixed = np.asarray(router.fixed_shares, dtype=float)
     elif isinstance(router, Gate):
@@ -97,17 +111,20 @@ def _weights(router: Any, Z: Value) -> Value:
     best, places = Z.graph.ops("TopK", 2, rounded, [int(top_k)])
     shares = (best * (sharpness / 1e9)).op("Softmax") * max(1 - fixed.sum(), 0)
     members = Z.graph.op("Gather", routed, places)
+    if candidates is not None:
+        members = candidates.op("GatherElements", members, axis=1)
     return weights.op("ScatterElements", members, shares, axis=1)
 
 
-def _local_scores(router: LocalLoss, Z: Value) -> Value:
+def _local_scores(router: LocalLoss, Z: Value) -> tuple[Value, Value | None]:
     squares, near = _neighbors(router.index_.Z, Z, router.n_neighbors)
     farthest = squares.op("ReduceMax", [1]).op("Max", 1e-300)
     squares = squares / farthest + 1e-6
     closeness = (squares.op("ReduceMin", [1]) / squares) ** (router.distance_power / 2)
     weights = closeness * Z.graph.op("Gather", router.sample_weight_, near)
-    losses = weights.shares().op("Unsqueeze", [1]) @ _stored_losses(router, near)
-    return losses.op("Squeeze", [1]) * -1
+    losses, candidates = _stored_losses(router, near)
+    mean = weights.shares().op("Unsqueeze", [1]) @ losses
+    return mean.op("Squeeze", [1]) * -1, candidates
 
 
 def _neighbors(stored: Array, Z: Value, n_neighbors: int) -> tuple[Value, Value]:

@@ -100,6 +100,14 @@ def test_the_other_ensembles_are_served(model):
     assert_serves_alike(model.fit(X, Y), NEW)
 
 
+@pytest.mark.parametrize("top_k", [2, None])
+def test_a_router_that_stores_only_candidates_is_served(top_k):
+    bound = {"n_estimators": "auto", "samples_per_estimator": 35}
+    model = fitted(LogisticRegression(), X, Y, aggregator=LocalLoss(top_k), **bound)
+    assert model.aggregator_.candidates_.shape[1] < model.n_estimators_
+    assert_serves_alike(model, NEW)
+
+
 def test_the_export_searches_exactly_and_leaves_the_model_as_it_was(classifier):
     exact = classifier.with_aggregator("local_loss", X, Y)
     with mock.patch("sk_dive._geometry.neighbors.MAX_EXACT", 10):
