@@ -18,7 +18,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 # Modules are compiled on first use and not at install, so the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs gpu dev
+.PHONY: demo test sweep lint docs gpu dev
 
 demo: $(VENV)/has-package
 	$(BIN)/python examples/plot_digits.py
@@ -27,6 +27,11 @@ demo: $(VENV)/has-package
 test: $(VENV)/has-test
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal \
 		-m '$(MARKS)'
+
+# Before a release: every model of scikit-learn and of four other libraries as a member.
+sweep: $(VENV)/has-test
+	$(BIN)/python -m pip install --quiet $(PINS) catboost imbalanced-learn
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/members/sweep.py
 
 lint: dev
 	$(BIN)/ruff check .
