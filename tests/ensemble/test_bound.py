@@ -24,6 +24,7 @@ from sk_dive._ensemble.checkpoint import Checkpoint
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import LocalLoss
 from sk_dive.aggregation._registry import AGGREGATORS
+from sk_dive.inspection import compare, prune
 from tests.members.zoo import small_net
 
 BOUND = 150
@@ -278,6 +279,19 @@ def test_a_fit_interrupted_after_every_step_ends_as_an_unbroken_one(
             pass
     assert n_breaks >= 4
     assert_array_equal(model.predict_proba(X_TEST), fitted.predict_proba(X_TEST))
+
+
+def test_the_controls_of_a_comparison_keep_to_the_bound_too():
+    table = compare(bounded(cv=2, n_stages=1), X[:400], Y[:400], cv=2)
+    assert {"single", "bagging", "rand_init", "diverse"} <= set(table["method"])
+    assert max(FITTED) == BOUND
+
+
+def test_it_can_be_pruned(fitted):
+    pruned = prune(fitted, X_TEST, Y_TEST, n_estimators=5)
+    assert pruned.n_estimators_ == 5
+    assert pruned.assignment_.shape == (1600, 5)
+    assert pruned.member_weights(X_TEST).shape == (400, 5)
 
 
 def test_it_survives_a_pickle(fitted):

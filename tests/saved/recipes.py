@@ -138,6 +138,7 @@ def _variants():
         "separate_nets": (_routed(small_net(), engine="separate"), X, Y),
         "early_stopping": (_routed(sgd(), n_stages=4, **stops), X, Y),
         "warm_start": (_routed(sgd(), warm_start=True), X, Y),
+        "bounded": (_routed(n_estimators="auto", samples_per_estimator=20), X, Y),
         "rand_init": (small(sgd(), RandInitEnsembleClassifier), X, Y),
         "max_features": (_routed(kind=BaggingEnsembleClassifier, max_features=2), X, Y),
         "frozen": (DynamicSelectionClassifier(frozen, random_state=0), X, Y),
