@@ -16,6 +16,10 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from sk_dive import DynamicSelectionClassifier
 from sk_dive.export import to_onnx
+from sk_dive.export._check import runner
+from sk_dive.export._graph import Graph
+from sk_dive.export._inputs import inputs_for
+from sk_dive.export._reader import encode
 from sk_dive.preprocessing import TableEncoder
 from tests.export import cases
 from tests.export.cases import assert_serves_alike, fitted, serve
@@ -148,6 +152,15 @@ def test_an_output_gives_way_to_a_column_of_its_name():
     frame = FRAME[["age", "ward"]].rename(columns={"age": "prediction"})
     exported = assert_serves_alike(fitted(reader(), frame, VALUES), frame)
     assert list(described(exported.graph.output)) == ["prediction_"]
+
+
+def test_the_reader_gives_the_same_numbers_to_the_last_bit():
+    # Trees may split exactly on a value.
+    encoder = TableEncoder().fit(FRAME, VALUES)
+    inputs = inputs_for(graph := Graph(), NEW)
+    Z = encode(encoder, inputs.table)
+    [served] = runner(graph, inputs.declare(), [Z])(inputs.feed(NEW))
+    np.testing.assert_array_equal(served, encoder.transform(NEW))
 
 
 def test_trees_tell_apart_values_that_float32_cannot():
