@@ -28,6 +28,16 @@ TABULAR = [
     pytest.param(kind("tabular", 4), marks=pytest.mark.slow)
     for kind in (DiverseEnsembleClassifier, DiverseEnsembleRegressor)
 ]
+BOUNDED = [
+    pytest.param(
+        kind(member, "auto", samples_per_estimator=40, n_stages=1),
+        marks=pytest.mark.slow,
+    )
+    for kind, member in [
+        (DiverseEnsembleClassifier, DecisionTreeClassifier()),
+        (DiverseEnsembleRegressor, Ridge()),
+    ]
+]
 FEW = {"n_estimators": 3, "n_stages": 2}
 OTHERS = [
     *(kind(LogisticRegression(), **FEW) for kind in CLASSIFIERS),
@@ -41,7 +51,9 @@ OTHERS = [
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "estimator", DEFAULTS + TABULAR + OTHERS, ids=lambda e: " ".join(repr(e).split())
+    "estimator",
+    DEFAULTS + TABULAR + BOUNDED + OTHERS,
+    ids=lambda e: " ".join(repr(e).split()),
 )
 def test_check_estimator_passes(estimator):
     results = check_estimator(estimator, on_fail=None)

@@ -38,7 +38,7 @@ NUMBERS = 1 + X[:, 0] + np.abs(X[:, 1] - X[:, 2])
 CLASS_TASKS = [(X, LABELS), (X, LABELS > 0)]
 NUMBER_TASKS = [(X, NUMBERS), (X, np.c_[NUMBERS, X[:, 3]]), (X[:, :1], NUMBERS)]
 FITS = {
-    "default": {"n_estimators": 3, "n_stages": 1, "cv": 2},
+    "default": {"n_estimators": 3, "n_stages": 1},
     "small regions": {
         "n_estimators": 6,
         "n_stages": 1,
