@@ -226,10 +226,10 @@ class BaseEnsemble(MetaEstimator):
         if given is None and folds is None:
             folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
         if given is None and folds:
-            quantile = aim_of(listed_estimators(self._spec)).quantile
+            members = listed_estimators(self._spec)
             selection = select_aggregator(
                 [self._fold_outputs(data, *rows, outputs_of) for rows in folds],
-                Scorer([Fold.of(data, rows) for rows in folds], self.scoring, quantile),
+                Scorer([Fold.of(data, rows) for rows in folds], self.scoring, members),
                 specialists=self._specialists,
             )
         self._set_selection(selection)

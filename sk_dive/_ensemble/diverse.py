@@ -187,7 +187,8 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         reliable at this size, and none if there is nothing to choose.
     scoring : str or callable, default=None
         The scikit-learn scorer, or its name, that the choices and early stopping raise.
-        With None the choices go by log loss, and all else by accuracy.
+        With None the choices go by log loss, or by the Brier score if no member has
+        probabilities. All else goes by accuracy.
     class_weight : dict or "balanced", default=None
         Multiplies each sample's weight by that of its class, throughout the fit.
     validation_fraction : float, default=None

@@ -58,7 +58,7 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         Unused if all members are frozen, or the aggregator learns nothing.
     scoring : str or callable, default=None
         The scikit-learn scorer, or its name, by which "auto" chooses. With None it
-        chooses by log loss, and reports accuracy.
+        chooses by a proper loss, and reports accuracy.
     class_weight : dict or "balanced", default=None
         Multiplies each sample's weight by that of its class, throughout the fit.
     n_jobs : int, default=None

@@ -11,7 +11,6 @@ from sk_dive._ensemble.scoring import Scorer
 from sk_dive._ensemble.selection import Selection
 from sk_dive._ensemble.state import FitParams, FitState, RunState
 from sk_dive._ensemble.validation import Split
-from sk_dive._members.aims import aim_of
 from sk_dive._members.trainer import MemberError
 
 #: Is called after each step.
@@ -51,7 +50,7 @@ def _validate(
     params: FitParams, split: Split, state: FitState, callbacks: Sequence[Callback]
 ) -> None:
     """Take each step in every fold, and offer the members to the selection."""
-    scorer = Scorer(split.folds, params.scoring, aim_of(params.templates).quantile)
+    scorer = Scorer(split.folds, params.scoring, params.templates)
     selection = state.selection
     state.folds = state.folds or [RunState()] * len(split.folds)
     with ExitStack() as stack:

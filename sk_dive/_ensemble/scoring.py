@@ -11,9 +11,10 @@ from sklearn.metrics import accuracy_score, check_scoring, r2_score
 from sk_dive._data.rows import stack_rows, take_rows
 from sk_dive._data.splits import fold_numbers, units
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Array, Samples
+from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.digest import digest
 from sk_dive._ensemble.validation import Fold
+from sk_dive._members.aims import aim_of
 from sk_dive.aggregation._mixing import shares
 
 #: Standard errors come from leaving out each of this many blocks of samples in turn.
@@ -44,17 +45,22 @@ class Scorer:
 
     Greater is better. The user's scorer states an aim of its own, so it gets the sample
     weights and not the class weights, as it would in a grid search. Without one,
-    numbers that aim at a ``quantile`` are scored by its pinball loss.
+    the loss follows the ``members``. Numbers that aim at a quantile get its pinball
+    loss. If no member has probabilities, the logarithm of those that are made up for
+    them says little, so they get the Brier score.
     """
 
     def __init__(
-        self, folds: Sequence[Fold], scoring: Any, quantile: float | None = None
+        self, folds: Sequence[Fold], scoring: Any, members: Sequence[Estimator] = ()
     ) -> None:
         parts = [fold.validation for fold in folds]
         self.task = parts[0].task
         self.y = np.concatenate([part.y for part in parts])
         self.weight = np.concatenate([part.weight for part in parts])
-        self.quantile = quantile if self.y.ndim == 2 else None
+        self.quantile = aim_of(members).quantile if self.y.ndim == 2 else None
+        self._brier = bool(members) and not any(
+            hasattr(m, "predict_proba") for m in members
+        )
         self.is_users = scoring is not None
         self._scorer = check_scorer(scoring)
         unit = np.concatenate([units(part) for part in parts])
@@ -110,6 +116,8 @@ class Scorer:
     def _losses(self, answer: Array) -> Array:
         if self.y.ndim == 1:
             truth = answer[np.arange(len(answer)), self.y]
+            if self._brier:
+                return (answer**2).sum(axis=1) - 2 * truth + 1
             return -np.log(np.maximum(truth, _LEAST_PROBABILITY))
         # Within the targets' range, so that no wild answer to an outlier decides alone.
         errors = (self.y - np.clip(answer, *self._range)) / np.sqrt(self._variance)

@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_blobs, make_classification, make_moons
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
-from sklearn.metrics import accuracy_score, get_scorer, log_loss
+from sklearn.metrics import accuracy_score, brier_score_loss, get_scorer, log_loss
 from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from sk_dive import (
@@ -42,6 +43,18 @@ def noisy_line(n, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, 10))
     return X, X[:, :3].sum(axis=1) > 2 * rng.logistic(size=n)
+
+
+@pytest.mark.parametrize(
+    ("member", "loss"), [(LinearSVC(), brier_score_loss), (GaussianNB(), log_loss)]
+)
+def test_members_without_probabilities_are_chosen_by_the_brier_score(member, loss):
+    model = ensemble(member, aggregator="average").fit(X[:300], y[:300], **VALIDATION)
+    expected = loss(y[300:], model.predict_proba(X[300:])[:, 1])
+    # scikit-learn halves the Brier score of two classes.
+    assert -chosen(model)["score"] == pytest.approx(
+        expected * (1 if loss is log_loss else 2)
+    )
 
 
 def test_lines_specialise_and_are_routed_where_the_boundary_is_curved():
