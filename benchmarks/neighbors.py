@@ -1,9 +1,8 @@
-"""Neighbour search: the choice of library, the size rule, and growth with size.
+"""Neighbour search: where the exact one loses, and growth with size.
 
-    python benchmarks/neighbors.py [libraries] [crossover] [growth]
+    python benchmarks/neighbors.py [crossover] [growth]
 
-``libraries`` needs ``pip install usearch pynndescent``. Times are CPU seconds on one
-thread, and each measurement of a library or of growth has a fresh process.
+Times are CPU seconds on one thread, and each measurement of growth has a fresh process.
 """
 
 import argparse
@@ -12,7 +11,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-import numpy as np
 from common import best_time, rst_table
 from sklearn.datasets import make_classification
 from sklearn.neighbors import NearestNeighbors
@@ -38,55 +36,6 @@ def samples(n):
 def recall(indices, Q, Z):
     true = NearestNeighbors(algorithm="brute").fit(Z).kneighbors(Q, K)[1]
     return f"{(indices[:, :, None] == true[:, None]).any(axis=2).mean():.2f}"
-
-
-def faiss_cells(Z, threads):
-    return CellSearch(Z, *partition(Z, 0)).search_stored(K)[1]
-
-
-def faiss_hnsw(Z, threads):
-    import faiss
-
-    faiss.omp_set_num_threads(threads)
-    index = faiss.IndexHNSWFlat(Z.shape[1], 12)
-    index.hnsw.efConstruction, index.hnsw.efSearch = 24, K
-    index.add(Z)
-    return index.search(Z, K)[1]
-
-
-def usearch_hnsw(Z, threads):
-    from usearch.index import Index
-
-    index = Index(
-        ndim=Z.shape[1],
-        metric="l2sq",
-        dtype="f32",
-        connectivity=12,
-        expansion_add=24,
-        expansion_search=K,
-    )
-    index.add(np.arange(len(Z)), Z, threads=threads)
-    return index.search(Z, K, threads=threads).keys
-
-
-def pynndescent(Z, threads):
-    from pynndescent import NNDescent
-
-    return NNDescent(Z, n_neighbors=K, random_state=0, n_jobs=threads).neighbor_graph[0]
-
-
-def measure_library(graph, n=40_000):
-    Z = samples(n).astype(np.float32)
-    start_up = best_time(lambda: graph(Z[:1000], 1), 1)
-    start = time.process_time()
-    indices = graph(Z, 1)
-    seconds = time.process_time() - start
-    alone = graph(Z[:5000], 1)
-    with threadpool_limits(2):
-        same = np.array_equal(alone, graph(Z[:5000], 2))
-    times = (f"{t:.1f}" for t in (start_up, seconds, start_up + seconds))
-    found = recall(indices[:500], Z[:500], Z)
-    return graph.__name__.replace("_", " "), *times, found, "yes" if same else "no"
 
 
 def measure_growth(n):
@@ -122,12 +71,6 @@ def in_fresh_process(measure, case):
 
 
 TABLES = {
-    "libraries": (
-        ["Library", "Start-up, s", "Graph, s", "Total, s", "Recall", "Reproducible"],
-        in_fresh_process,
-        measure_library,
-        [faiss_cells, faiss_hnsw, usearch_hnsw, pynndescent],
-    ),
     "crossover": (
         ["Samples", "Exact, µs", "Approximate, µs", "Recall"],
         on_one_thread,
