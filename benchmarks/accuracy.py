@@ -1,7 +1,7 @@
 """Accuracy beside fair controls, on every CSV table in a folder.
 
     python benchmarks/accuracy.py DIR --tables letter dna --seeds 10 11 --out results
-    python benchmarks/accuracy.py DIR --ablation --members tree6 --out results
+    python benchmarks/accuracy.py DIR --balanced --members tree6 --out results
 
 Each table's last column is the label. A seed gives one stratified 75/25 split. Numbers
 are imputed and standardised, and text columns one-hot encoded, on the training part.
@@ -30,9 +30,9 @@ from sk_dive import (
     DiverseEnsembleClassifier,
     RandInitEnsembleClassifier,
 )
-from sk_dive.aggregation import LocalLoss
 from sk_dive.inspection import compare
 
+SUITE = "letter", "satellite", "phoneme", "dna", "vowel", "vehicle", "pima", "sonar"
 MEMBERS = {
     "tree6": DecisionTreeClassifier(max_depth=6),
     "logistic": LogisticRegression(),
@@ -40,17 +40,6 @@ MEMBERS = {
     "tree": DecisionTreeClassifier(),
     "net": None,
     "tabular": "tabular",
-}
-NO_DIVERSITY = {"intra_diversity": 0.0, "inter_diversity": 0.0}
-NO_LIMIT = {"capacity": 10}
-ABLATIONS = {
-    "defaults": {},
-    "no intra": {"intra_diversity": 0.0},
-    "no inter": {"inter_diversity": 0.0},
-    "no capacity limit": NO_LIMIT,
-    "no curriculum": {"n_stages": 1},
-    "no smoothing": {"loss_smoothing": 0.0},
-    "multiple choice": NO_LIMIT | NO_DIVERSITY,
 }
 
 
@@ -110,19 +99,6 @@ def run_controls(member, X, y, train, test, seed, methods):
         yield from fit_and_score(others, X, y, train, test)
 
 
-def run_ablation(member, X, y, train, test, seed, methods):
-    models = {
-        name: DiverseEnsembleClassifier(MEMBERS[member], random_state=seed, **params)
-        for name, params in ABLATIONS.items()
-    }
-    yield from fit_and_score(models, X, y, train, test)
-    ours = models["defaults"]
-    chosen = LocalLoss(**ours.aggregator_.get_params())
-    for top_k in 1, 3, 5, 7:
-        other = ours.with_aggregator(chosen.set_params(top_k=top_k), X[train], y[train])
-        yield scores(f"top_k={top_k}", other, X[test], y[test])
-
-
 def run_balanced(member, X, y, train, test, seed, methods):
     models = {
         "bagging": BaggingEnsembleClassifier(MEMBERS[member], random_state=seed),
@@ -148,7 +124,7 @@ def report(results, study):
     value = "balanced_accuracy" if study == "balanced" else "accuracy"
     by_table = pivot(results, ["member", "method"], "table", value)
     print(f"{value} by table, %", by_table, sep="\n\n")
-    ours = results[results.method.isin(["diverse", "defaults"])]
+    ours = results[results.method == "diverse"]
     error = pivot(ours, "member", "table", "accuracy_se")
     print("Our standard error on one split, %", error, sep="\n\n")
 
@@ -162,16 +138,11 @@ def main():
     parser.add_argument("--methods", nargs="+", help="a subset of compare's methods")
     parser.add_argument("--seeds", nargs="+", type=int, default=range(10, 15))
     parser.add_argument("--out", type=Path, default=Path("build/accuracy"))
-    study = parser.add_mutually_exclusive_group()
-    for name, about in [
-        ("ablation", "switch off one part of the method at a time"),
-        ("balanced", "balanced accuracy beside Bagging's"),
-    ]:
-        flag = {"dest": "study", "action": "store_const", "const": name}
-        study.add_argument(f"--{name}", default="controls", help=about, **flag)
+    parser.add_argument("--balanced", action="store_true", help="balanced accuracy")
     args = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
-    run = {"controls": run_controls, "ablation": run_ablation, "balanced": run_balanced}
+    study = "balanced" if args.balanced else "controls"
+    run = run_balanced if args.balanced else run_controls
     paths = sorted(args.folder.glob("*.csv*"))
     names = args.tables or [path.name.partition(".csv")[0] for path in paths]
     args.out.mkdir(parents=True, exist_ok=True)
@@ -181,15 +152,13 @@ def main():
             frame, y = load_table(args.folder, name)
             X, train, test = encode(frame, y, seed)
             for member in args.members:
-                kept = args.out / f"{args.study}-{name}-{member}-{seed}.json"
+                kept = args.out / f"{study}-{name}-{member}-{seed}.json"
                 if not kept.exists():
-                    rows = run[args.study](
-                        member, X, y, train, test, seed, args.methods
-                    )
+                    rows = run(member, X, y, train, test, seed, args.methods)
                     kept.write_text(json.dumps(list(rows)))
                 key = {"table": name, "member": member, "seed": seed}
                 records += [key | row for row in json.loads(kept.read_text())]
-    report(pd.DataFrame(records), args.study)
+    report(pd.DataFrame(records), study)
 
 
 if __name__ == "__main__":
