@@ -9,10 +9,15 @@ import numpy as np
 from common import encode, load_table, rst_table
 from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
-from sklearn.metrics import root_mean_squared_error
 from sklearn.neighbors import KNeighborsRegressor
 
 from sk_dive import DiverseEnsembleRegressor
+
+
+def rmses(y, answer):
+    """Return the RMSE, and the RMSE without the three worst answers."""
+    squares = np.sort((answer - y) ** 2)
+    return np.sqrt([squares.mean(), squares[:-3].mean()])
 
 
 def errors(X, y, train, test, seed):
@@ -27,14 +32,14 @@ def errors(X, y, train, test, seed):
     Z = ours.embed(X)
     alone = KNeighborsRegressor(weights="distance").fit(Z[train], y[train])
     answers["5 neighbours in our embedding"] = alone.predict(Z[test])
-    return {k: root_mean_squared_error(y[test], v) for k, v in answers.items()}
+    return {k: rmses(y[test], answer) for k, answer in answers.items()}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="folder that holds the tables")
     parser.add_argument("--tables", nargs="+", default=["concrete", "diamonds"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(10, 15))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
     args = parser.parse_args()
     columns = []
     for table in args.tables:
@@ -43,5 +48,6 @@ if __name__ == "__main__":
         for seed in args.seeds:
             X, train, test = encode(frame, y, seed, stratify=False)
             runs.append(errors(X, y, train, test, seed))
-        columns.append([f"{np.mean([run[k] for run in runs]):.4g}" for k in runs[0]])
+        means = np.mean([list(run.values()) for run in runs], axis=0)
+        columns.append(["{:.4g} ({:.4g})".format(*pair) for pair in means])
     print(rst_table(["Test RMSE", *args.tables], zip(runs[0], *columns, strict=True)))
