@@ -169,16 +169,14 @@ def cascade(task):
 
 
 def mixture(task):
-    ensemble = default_ensemble(task)
-    steps = sum(ensemble.history_["steps"])
-    rows = [["default ensemble", task.accuracy(ensemble), steps, ""]]
+    rows = [["default ensemble", task.accuracy(default_ensemble(task)), ""]]
     for name, penalty in ("mixture", 0.1), ("mixture, no load balancing", 0):
         model = task.fit(classic.MixtureOfExpertsClassifier(load_balancing=penalty))
         calls = model.member_weights(task.X_test) > 0
         load = 100 * calls.sum(axis=0) / calls.sum()
         spread = f"{load.min():.1f} to {load.max():.1f}"
-        rows.append([name, task.accuracy(model), model.n_steps_, spread])
-    return ["letter", "Accuracy, %", "Steps", "Experts' loads, %"], rows
+        rows.append([name, task.accuracy(model), spread])
+    return ["letter", "Accuracy, %", "Experts' loads, %"], rows
 
 
 def averaging(task):
