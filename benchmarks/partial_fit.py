@@ -43,7 +43,7 @@ def measure(member, steps, data, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="the folder of data sets")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=10)
     args = parser.parse_args()
     data = split(*load_table(args.data, "letter"), args.seed)
     rows = [[name, *measure(*MEMBERS[name], data, args.seed)] for name in MEMBERS]
