@@ -56,7 +56,7 @@ def greedy(problem: Problem, k: int, p: int, priority: Array) -> Array:
     pairs = _rows(problem.reward, problem.reward.data.copy())
     graph = _rows(problem.similarity, frozen(problem.similarity.data, np.float64))
     reach = _reach(problem)
-    covers = _rows(reach, np.zeros((reach.nnz, 2)))  # Each beside its worth.
+    covers = _rows(reach, np.zeros(2 * reach.nnz))  # A row's covers, then their worths.
     room = np.full(n, k, dtype=np.int32), np.full(m, p, dtype=np.int64)
     scratch = np.zeros(np.diff(graph.starts).max()), np.zeros(m)
     terms = problem.intra, problem.inter, m
@@ -187,25 +187,32 @@ def _measure(
 ) -> None:
     """Fill in the worth of each of u's edges, and each candidate's diversity gain."""
     intra, inter, n_members = terms
-    state = covers.values
+    edges, targets, levels = graph
+    starts, members, state = covers
     start, width = _span(pairs.starts, u)
     for i in range(width):
         gains[i] = 0.0
-    first_edge, n_edges = _span(graph.starts, u)
+    first_edge, n_edges = _span(edges, u)
     for edge in range(n_edges):
-        level = graph.values[first_edge + edge]
-        at, n_covers = _span(covers.starts, graph.columns[first_edge + edge])
-        lack = (n_members - n_covers) * level
-        for i in range(n_covers):
-            lack += max(level - state[at + i, 0], 0.0)
+        level = levels[first_edge + edge]
+        first, length = _span(starts, targets[first_edge + edge])
+        cover, its_worth = 2 * first, 2 * first + length
+        lack = (n_members - length) * level
+        for i in range(length):
+            lack += max(level - state[np.uint64(cover + i)], 0.0)
         worths[edge] = worth = (intra - inter) * level + inter * lack
+        # The candidates are among the members with a cover, and in the same order.
+        # Each gain is a product, since a branch would be hard to predict.
+        if length == width:
+            for i in range(width):
+                rises = level > state[np.uint64(cover + i)]
+                gains[i] += (worth - state[np.uint64(its_worth + i)]) * rises
+            continue
+        j = 0
         for i in range(width):
-            # The candidates are among the members with a cover, in the same order.
-            while n_covers > width and covers.columns[at] != pairs.columns[start + i]:
-                at += 1
-            # A product, since a branch here would be hard to predict.
-            gains[i] += (worth - state[at, 1]) * (level > state[at, 0])
-            at += 1
+            while members[first + j] != pairs.columns[start + i]:
+                j += 1
+            gains[i] += (worth - state[its_worth + j]) * (level > state[cover + j])
 
 
 @inner
@@ -213,17 +220,21 @@ def _raise_cover(
     u: int, member: int, graph: _Rows, covers: _Rows, inter: float, worths: Array
 ) -> None:
     """Give u to a member; ``worths`` are those that were just measured for u."""
-    state = covers.values
-    first_edge, n_edges = _span(graph.starts, u)
+    edges, targets, levels = graph
+    starts, members, state = covers
+    first_edge, n_edges = _span(edges, u)
     for edge in range(n_edges):
-        v, level = graph.columns[first_edge + edge], graph.values[first_edge + edge]
-        own = _place(covers, v, member)
-        old = state[own, 0]
+        level = levels[first_edge + edge]
+        first, length = _span(starts, targets[first_edge + edge])
+        cover, its_worth = 2 * first, 2 * first + length
+        own = _place(members, first, length, member)
+        old = state[cover + own]
         if level > old:
-            for at in range(covers.starts[v], covers.starts[v + 1]):
-                state[at, 1] -= inter * max(min(state[at, 0], level) - old, 0.0)
-            state[own, 0] = level
-            state[own, 1] = worths[edge] - inter * (level - old)
+            for i in range(length):
+                lost = max(min(state[np.uint64(cover + i)], level) - old, 0.0)
+                state[np.uint64(its_worth + i)] -= inter * lost
+            state[cover + own] = level
+            state[its_worth + own] = worths[edge] - inter * (level - old)
 
 
 @compiled
@@ -232,7 +243,10 @@ def _fill_covers(held: _Rows, graph: _Rows, covers: _Rows) -> None:
         for pair in range(held.starts[u], held.starts[u + 1]):
             if held.values[pair]:
                 for edge in range(graph.starts[u], graph.starts[u + 1]):
-                    at = _place(covers, graph.columns[edge], held.columns[pair])
+                    first, length = _span(covers.starts, graph.columns[edge])
+                    at = first + _place(
+                        covers.columns, first, length, held.columns[pair]
+                    )
                     covers.values[at] = max(covers.values[at], graph.values[edge])
 
 
@@ -244,10 +258,9 @@ def _span(starts: Array, row: int) -> tuple[Any, Any]:
 
 
 @inner
-def _place(rows: _Rows, row: int, column: int) -> Any:
-    """Return where an entry is stored. In a full row, the first guess is right."""
-    start, length = _span(rows.starts, row)
-    at = start + min(np.int64(column), length - 1)
-    while rows.columns[at] != column:
-        at -= 1
-    return at
+def _place(columns: Array, first: int, length: int, column: int) -> Any:
+    """Return an entry's place in its row. In a full row, the first guess is right."""
+    place = min(np.int64(column), length - 1)
+    while columns[first + place] != column:
+        place -= 1
+    return place
