@@ -73,7 +73,9 @@ def test_a_worse_proposal_is_rejected_and_the_members_keep_their_samples(monkeyp
     made = []
 
     def good_then_bad(reward, k, p, **terms):
-        made.append(assign(reward.max() - reward if made else reward, k, p, **terms))
+        reward = reward.copy()
+        reward.data = reward.max() - reward.data if made else reward.data
+        made.append(assign(reward, k, p, **terms))
         return made[-1]
 
     monkeypatch.setattr(curriculum, "assign", good_then_bad)
@@ -98,7 +100,7 @@ def test_a_stage_ends_when_refitted_members_can_gain_nothing():
 def test_rewards_blend_a_loss_with_the_mean_of_its_neighbours(proposals):
     for smoothing in 0.0, 0.75:
         ensemble = fit(n_stages=1, n_neighbors=6, loss_smoothing=smoothing)
-    raw, smoothed = (call[0] for call in proposals)
+    raw, smoothed = (call[0].toarray() for call in proposals)
     Z = X[ensemble.aggregator_samples_]
     others = NearestNeighbors(n_neighbors=5).fit(Z).kneighbors()[1]
     expected = 0.25 * raw + 0.75 * raw[others].mean(axis=1)
