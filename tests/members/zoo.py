@@ -57,7 +57,8 @@ def reset():
 def _count(method):
     CALLS[method] += 1
     call, error = TRAPS.get(method, (None, None))
-    if CALLS[method] == call:
+    # A member that raises is tried again, so a real fault must last.
+    if CALLS[method] == call or (isinstance(error, Exception) and CALLS[method] > call):
         if error == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         raise error
