@@ -139,7 +139,10 @@ class Selection:
         if self.n_iter_no_change:
             return candidate.validation_score > self.chosen.validation_score
         if self.costly and candidate.step.assigns and not self.chosen.plain:
-            return candidate.score - self.chosen.score > candidate.noise(self.chosen)
+            # A gain that is sure but slight does not pay for fitting all members twice.
+            least = _known(standard_error(self.chosen.jackknife))
+            lead = candidate.score - self.chosen.score
+            return lead > max(least, candidate.noise(self.chosen))
         return candidate.beats(self.chosen)
 
 

@@ -21,6 +21,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
 from sk_dive._ensemble.checkpoint import Checkpoint
+from sk_dive._ensemble.path import Step
+from sk_dive._ensemble.selection import Candidate, Selection
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import LocalLoss
 from sk_dive.aggregation._registry import AGGREGATORS
@@ -207,6 +209,18 @@ def test_a_member_is_not_refitted_if_its_samples_barely_change(last_capacity, re
 def test_the_stages_stop_when_validation_stalls():
     model = bounded(n_stages=30).fit(X, Y)
     assert max(model.selection_["stage"]) < 4
+
+
+@pytest.mark.parametrize(("gain", "kept"), [(0.01, False), (1.0, True)])
+def test_a_stage_must_gain_more_than_the_error_of_the_score(gain, kept):
+    blocks = np.linspace(-0.1, 0.1, 20)  # The gain is the same in each, and so is sure.
+    start, stage = (
+        Candidate(
+            Step(0, (), "kmeans", assigns=assigns), LocalLoss(), s, s + blocks, s, False
+        )
+        for assigns, s in [(False, 0.0), (True, gain)]
+    )
+    assert Selection(costly=True, chosen=start)._improves(stage) == kept
 
 
 class Subclassed(LocalLoss):
