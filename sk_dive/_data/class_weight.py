@@ -15,6 +15,10 @@ from sk_dive._data.types import Array
 _NEGLIGIBLE = 1e-6
 
 
+class ByPosition(tuple[float, ...]):
+    """A member's own weights, for the classes in their order."""
+
+
 def class_factors(class_weight: Any, data: TrainingSet) -> Array | None:
     """Check the parameter, and return its (n_classes,) factors, or None for none."""
     if class_weight is None or not isinstance(data.task, Classification):
@@ -24,6 +28,10 @@ def class_factors(class_weight: Any, data: TrainingSet) -> Array | None:
     if isinstance(class_weight, str) and class_weight == "balanced":
         mean = totals[totals > 0].mean()
         return mean / np.where(totals > 0, totals, mean)
+    if isinstance(class_weight, ByPosition):
+        if len(class_weight) != len(classes):  # The member ignores them, or will raise.
+            return None
+        class_weight = dict(zip(classes, class_weight, strict=True))
     if not isinstance(class_weight, Mapping):
         raise ValueError(
             f"class_weight={class_weight!r} is not valid; pass None, 'balanced', or a "

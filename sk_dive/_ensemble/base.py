@@ -38,7 +38,7 @@ from sk_dive._ensemble.selection import (
     select_aggregator,
 )
 from sk_dive._ensemble.validation import Fold, Rows, automatic_folds
-from sk_dive._members.aims import aim_of
+from sk_dive._members.aims import aim_of, warn_of_resampling
 from sk_dive._members.kinds import needs_of
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import kept_entries, listed_estimators
@@ -133,8 +133,15 @@ class BaseEnsemble(MetaEstimator):
     def _class_weighted(self, data: TrainingSet) -> TrainingSet:
         """Apply the ensemble's class weights, or else those that its members share."""
         class_weight = getattr(self, "class_weight", None)
-        if class_weight is None:
-            class_weight = aim_of(listed_estimators(self._spec)).class_weight
+        members = listed_estimators(self._spec)
+        if class_weight is None and is_classifier(self):
+            class_weight = aim_of(members).class_weight
+            if (
+                class_weight is None
+                and self.scoring is None
+                and is_auto(self.aggregator)
+            ):
+                warn_of_resampling(members)
         return data.with_class_weight(class_factors(class_weight, data))
 
     def _set_members(

@@ -1,11 +1,13 @@
 """What members aim at by their own parameters, which the ensemble must not undo."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sk_dive._data.class_weight import ByPosition
 from sk_dive._data.types import Estimator
 from sk_dive._members.kinds import params_named, unfrozen
 
@@ -28,17 +30,42 @@ def aim_of(members: Sequence[Estimator]) -> Aim:
     return aims[0] if aims and all(aim == aims[0] for aim in aims) else Aim()
 
 
+def warn_of_resampling(members: Sequence[Estimator]) -> None:
+    """Tell the user that calibration undoes what a sampler does to the class rates.
+
+    Its parameters do not say whether it balances the classes or only cleans them.
+    """
+    if any(params_named(member, "sampling_strategy") for member in members):
+        warnings.warn(
+            "The members resample their classes, but the ensemble calibrates its "
+            "answers to the true rates. To favour a rare class, give the ensemble "
+            "class_weight='balanced'; to keep the true rates, scoring='neg_log_loss'.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
 def _aim(member: Estimator) -> Aim:
     def first(*names: str) -> Any:
         values = (v for name in names for v in params_named(member, name).values())
         return next((value for value in values if value is not None), None)
 
-    class_weight = first("class_weight")
-    if isinstance(class_weight, str):  # A forest also has "balanced_subsample".
-        class_weight = "balanced"
-    if not isinstance(class_weight, str | Mapping):
-        class_weight = None
-    return Aim(class_weight, _quantile(first))
+    return Aim(_class_weight(first), _quantile(first))
+
+
+def _class_weight(first: Callable[..., Any]) -> Any:
+    """Read "balanced", a dict by label, or weights in the order of the classes."""
+    given = first("class_weight", "class_weights", "auto_class_weights")
+    if isinstance(given, str):  # A forest also has "balanced_subsample".
+        return "balanced" if given.lower().startswith("balanced") else None
+    if isinstance(given, list | tuple | np.ndarray):
+        return ByPosition(given) if all(map(np.isscalar, given)) else None
+    if isinstance(given, Mapping):
+        return given
+    if first("is_unbalance"):
+        return "balanced"
+    factor = first("scale_pos_weight")
+    return None if factor in (None, 1) else ByPosition((1, factor))
 
 
 def _quantile(first: Callable[..., Any]) -> float | None:
