@@ -2,6 +2,7 @@
 
 import math
 import warnings
+import zlib
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.copies import fresh_copy
-from sk_dive._members.kinds import holds_net, is_net, params_named, takes_validation
+from sk_dive._members.kinds import is_net, params_named, parts_of, takes_validation
 from sk_dive._members.repeats import ways_to_weigh
 from sk_dive._members.stopping import fit_with_validation, stopping_fold
 from sk_dive._members.trainer import Budget, Subset
@@ -146,7 +147,7 @@ def _fit(
     params = {} if weight is None else {"sample_weight": weight}
     params |= _params(recipe, "fit", own)
     targets = np.array if as_indices else own.task.decode
-    with warnings.catch_warnings(), _own_generators(member, recipe.seed):
+    with warnings.catch_warnings(), _inner_nets_apart(member, recipe, own):
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
         if validation is None:
@@ -159,13 +160,20 @@ def _fit(
     return member
 
 
-def _own_generators(member: Estimator, seed: int) -> AbstractContextManager[Any]:
-    """Seed the global generators for a net inside a member, since it has no seed."""
-    if not holds_net(member):
+def _inner_nets_apart(
+    member: Estimator, recipe: Recipe, own: TrainingSet
+) -> AbstractContextManager[Any]:
+    """Give nets inside a member their own files, and seed the generators they share."""
+    if not (nets := list(filter(is_net, parts_of(member)))):
         return nullcontext()
+    from sk_dive._members.skorch.files import separate_inner_files
     from sk_dive._members.skorch.state import seeded
 
-    return seeded(seed, *params_named(member, "device").values())
+    for net in nets:
+        separate_inner_files(
+            net, f"fit_{recipe.index}_{zlib.crc32(own.y.tobytes()):08x}"
+        )
+    return seeded(recipe.seed, *(net.device for net in nets))
 
 
 def _split_for_stopping(

@@ -263,6 +263,58 @@ def test_several_labels_a_sample_point_to_the_wrapper_for_them():
         small().fit(X, np.c_[Y, 1 - Y])
 
 
+def test_nets_in_pipelines_keep_their_files_apart(tmp_path):
+    import skorch
+    import torch
+    from skorch.callbacks import Checkpoint, LoadInitState
+
+    saver = Checkpoint(dirname=tmp_path, monitor=None)
+    net = skorch.NeuralNetClassifier(
+        torch.nn.Linear,
+        module__in_features=2,
+        module__out_features=2,
+        criterion=torch.nn.CrossEntropyLoss,
+        callbacks=[saver, ("load", LoadInitState(saver))],
+        max_epochs=2,
+        verbose=0,
+    )
+    model = small(make_pipeline(StandardScaler(), net), RandInitEnsembleClassifier)
+    model.fit(X.astype("float32"), Y)
+    assert [len(member[-1].history) for member in model.estimators_] == [2] * 4
+    assert len(list(tmp_path.glob("*/params.pt"))) == 4
+    assert not (tmp_path / "params.pt").exists()
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "params"),
+    [
+        ("lightgbm", "LGBMClassifier", {"is_unbalance": True, "verbose": -1}),
+        ("xgboost", "XGBClassifier", {"scale_pos_weight": 9}),
+    ],
+)
+def test_class_weights_under_another_name_are_not_undone(library, name, params):
+    rng = np.random.default_rng(0)
+    y = (rng.random(1200) < 0.1).astype(int)
+    X = rng.normal(size=(1200, 2)) + 0.7 * y[:, None]
+    kind = getattr(pytest.importorskip(library), name)
+    member = kind(n_estimators=30, max_depth=1, n_jobs=1, **params)
+    model = DiverseEnsembleClassifier(member, 2, n_stages=1, random_state=0).fit(X, y)
+    assert model.predict(X)[y == 1].mean() > 0.5
+
+
+class Resamples(Wrapper):
+    def __init__(self, sampling_strategy="auto"):
+        self.sampling_strategy = sampling_strategy
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_member_that_resamples_is_warned_of_until_the_aim_is_stated():
+    model = DiverseEnsembleClassifier(Resamples(), 2, n_stages=1)
+    with pytest.warns(UserWarning, match="class_weight='balanced'"):
+        model.fit(X[:40], Y[:40])
+    model.set_params(class_weight="balanced").fit(X[:40], Y[:40])
+
+
 class Params(BaseEstimator):
     def __init__(self, **params):
         self.params = params
@@ -287,3 +339,18 @@ class Params(BaseEstimator):
 )
 def test_a_quantile_is_read_as_each_library_spells_it(params, level):
     assert aim_of([Params(**params)]).quantile == level
+
+
+@pytest.mark.parametrize(
+    ("params", "class_weight"),
+    [
+        ({"class_weights": [1, 8]}, (1, 8)),
+        ({"class_weights": {"a": 8}}, {"a": 8}),
+        ({"auto_class_weights": "Balanced"}, "balanced"),
+        ({"auto_class_weights": "SqrtBalanced"}, None),
+        ({"class_weight": [{0: 1}, {0: 2}]}, None),
+        ({"scale_pos_weight": 1, "is_unbalance": False}, None),
+    ],
+)
+def test_class_weights_are_read_as_each_library_spells_them(params, class_weight):
+    assert aim_of([Params(**params)]).class_weight == class_weight

@@ -30,6 +30,16 @@ def separate_files(net: Estimator, folder: Path) -> None:
     net.callbacks_ = [(name, _moved(c, folder)) for name, c in net.callbacks_]
 
 
+def separate_inner_files(net: Estimator, folder: str) -> None:
+    """Make an unfitted net, which its own ``fit`` will train, write in a subfolder."""
+    if net.initialized_:  # It is frozen, and so the user's own.
+        return
+    for entry in net.callbacks if isinstance(net.callbacks, list | tuple) else []:
+        callback = entry[1] if isinstance(entry, list | tuple) else entry
+        if isinstance(callback, WRITERS):
+            callback.dirname = str(Path(callback.dirname, folder))
+
+
 def make_folders(net: Estimator) -> None:
     """Create the folders that a net's callbacks will write to."""
     for _, callback in net.callbacks_:
