@@ -6,6 +6,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from sk_dive._data.checks import _indexable, check_fitted
+from sk_dive._data.rows import own_copy
 from sk_dive._data.types import Estimator, Samples
 from sk_dive._ensemble.base import BaseEnsemble
 from sk_dive.export._check import Check
@@ -62,7 +63,7 @@ def to_onnx(model: Estimator, X: Samples) -> onnx.ModelProto:
     """
     ensemble, X = _last_ensemble(model), _indexable(X)
     # Its own errors say best what is wrong with X.
-    shape = np.shape(model.predict(X))[1:]
+    shape = np.shape(model.predict(own_copy(X)))[1:]
     graph, check = Graph(), Check()
     inputs = inputs_for(graph, X)
     answer = predict(graph, model, inputs.table, check)

@@ -23,6 +23,7 @@ from sk_dive._data.rows import (
     is_frame,
     is_gap,
     n_rows,
+    own_copy,
     take_rows,
     with_columns,
 )
@@ -115,7 +116,7 @@ def _convert(
             "put a TableEncoder or an imputer before it."
         )
     X, failures = table.samples, []
-    expected = matrix(ask(X))
+    expected = matrix(ask(own_copy(X)))
     for together, dtype in product([True, False], [np.float64, np.float32]):
         if not (inputs := _inputs(table, together, dtype)):
             continue
@@ -133,7 +134,8 @@ def _convert(
     reason = str(failures[-1]).strip().partition("\n")[0][:300]
     raise ValueError(
         f"skl2onnx fails to convert it ({reason}); register a converter with "
-        "skl2onnx.update_registered_converter, or use another estimator."
+        "skl2onnx.update_registered_converter, or use another estimator. "
+        "TableEncoder can be exported with categories and gaps."
     ) from failures[-1]
 
 
@@ -218,7 +220,7 @@ def _takes_gaps(
         X = _gapped(X, converted.inputs)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return not differs(_run(converted, X), matrix(ask(X)), unit).any()
+            return not differs(_run(converted, X), matrix(ask(own_copy(X))), unit).any()
     except Exception:
         return False
 

@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 
-from sk_dive._data.rows import column_labels, take_rows
+from sk_dive._data.rows import column_labels, own_copy, take_rows
 from sk_dive._data.types import Estimator, Samples
 from sk_dive._geometry.embedding import Embedding
 from sk_dive._members.kinds import is_default_net, unfrozen
@@ -28,7 +28,7 @@ def transform(graph: Graph, step: Estimator, table: Table) -> Table:
         return through(graph, step.steps, table)
     if isinstance(step, CountVectorizer):  # ONNX would split words by other rules.
         raise ValueError("it reads free text, which has no ONNX form; fit without it.")
-    Z = step.transform(table.samples)
+    Z = step.transform(own_copy(table.samples))
     if isinstance(step, FunctionTransformer) and step.func is None:
         return Table(Z, table.columns)
     if isinstance(step, ColumnTransformer):

@@ -188,6 +188,12 @@ def _ensemble_of(
     """Return our ensemble, and the steps of a Pipeline before it."""
     *first, last = steps_of(estimator)
     if isinstance(last, DiverseEnsemble):
+        if any(hasattr(step, "fit_resample") for step in first):
+            raise ValueError(
+                "compare cannot resample before the ensemble, whose validation would "
+                "then score made-up samples; put the sampler inside the member, or "
+                "give the ensemble a class_weight."
+            )
         return last, make_pipeline(*first) if first else None
     if _is_regression(estimator, y):
         return DiverseEnsembleRegressor(estimator, scoring=scoring), None

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sk_dive._data.checks import Needs, check_samples
+from sk_dive._data.rows import own_copy
 from sk_dive._data.types import Estimator, Samples
 from sk_dive._ensemble.base import BaseEnsemble
 
@@ -45,7 +46,7 @@ def unwrap(model: Any, X: Samples) -> tuple[Estimator, Samples]:
     ensemble = fitted_ensemble(model)
     for step in steps_of(model)[:-1]:
         if not hasattr(step, "fit_resample"):  # A sampler acts only in fit.
-            X = step.transform(X)
+            X = step.transform(own_copy(X))
     return ensemble, X
 
 

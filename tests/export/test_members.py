@@ -18,7 +18,7 @@ from sk_dive.aggregation import Average
 from sk_dive.export import to_onnx
 from tests.export.cases import assert_serves_alike, fitted, numbers
 from tests.members.skorch.zoo import CNN, Tokens, make_net, softmax
-from tests.members.zoo import small_net
+from tests.members.zoo import small, small_net
 
 X, Y, NEW = numbers()
 VALUES = np.exp(X[:, 0] / 3)
@@ -144,3 +144,13 @@ def test_a_net_of_tokens_is_served():
     tokens = np.random.default_rng(0).integers(10, size=(len(Y), 5))
     model = fitted(make_net(Tokens), tokens, Y, n_estimators=2, aggregator="average")
     assert_serves_alike(model, tokens)
+
+
+def test_a_step_that_works_in_place_is_served_and_leaves_the_samples_alone():
+    models = [
+        make_pipeline(StandardScaler(copy=copy), small(GaussianNB())).fit(X + 9, Y)
+        for copy in (True, False)
+    ]
+    samples = NEW + 9
+    assert_serves_alike(models[0], NEW + 9, to_onnx(models[1], samples))
+    np.testing.assert_array_equal(samples, NEW + 9)

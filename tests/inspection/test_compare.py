@@ -245,3 +245,12 @@ def test_neighbours_vote_under_the_ensembles_class_weights():
     votes = voters.predict_proba(X[TEST]) * [1, 5]
     expected = log_loss(y[TEST], votes / votes.sum(axis=1, keepdims=True))
     assert table.log_loss.item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_sampler_before_the_ensemble_is_refused_by_name():
+    class Sampler(StandardScaler):
+        def fit_resample(self, X, y):
+            return X, y
+
+    with pytest.raises(ValueError, match="sampler inside the member"):
+        compare(make_pipeline(Sampler(), DiverseEnsembleClassifier()), X, y)

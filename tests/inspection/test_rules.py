@@ -4,9 +4,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sk_dive import DiverseEnsembleRegressor
 from sk_dive.aggregation import LocalLoss
@@ -158,3 +158,16 @@ def test_what_cannot_be_described_is_named():
         rules_for(AGE > 50, np.zeros((N, 2, 2)))
     with pytest.raises(ValueError, match="max_rules=0"):
         rules_for(AGE > 50, max_rules=0)
+
+
+def test_rules_keep_the_users_units_after_a_step_that_works_in_place():
+    X = np.random.default_rng(0).uniform(20, 90, (300, 2))
+
+    def rules(copy):
+        ensemble = DiverseEnsembleRegressor(
+            Ridge(), 2, estimators_per_sample=1, aggregator="local_loss", random_state=0
+        )
+        model = make_pipeline(StandardScaler(copy=copy), ensemble)
+        return territory_rules(model.fit(X.copy(), abs(X[:, 0] - 55)), X.copy())["rule"]
+
+    assert rules(copy=False) == rules(copy=True) != []

@@ -143,6 +143,7 @@ def _why_none(ensemble: Estimator, has_territories: bool) -> str:
     else:
         cause = f"{name} gives each the same share for every sample of X"
     return (
-        f"The members have no territories, since {cause}. They get some from a router, "
-        "such as aggregator='local_loss'; 'auto' takes one only if it validates better."
+        f"The members have no territories, since {cause}. They get some from a router "
+        "that chooses among them; 'auto' takes one only if it validates better, and "
+        "aggregator='local_loss' always does."
     )
