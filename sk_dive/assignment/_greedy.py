@@ -260,7 +260,7 @@ def _span(starts: Array, row: int) -> tuple[Any, Any]:
 @inner
 def _place(columns: Array, first: int, length: int, column: int) -> Any:
     """Return an entry's place in its row. In a full row, the first guess is right."""
-    place = min(np.int64(column), length - 1)
+    place: Any = min(np.int64(column), length - 1)
     while columns[first + place] != column:
         place -= 1
     return place
