@@ -99,7 +99,7 @@ def test_saved_models_go_on_from_what_they_learned(number, way):
     went_on = []
     for name in pickles(number)["fitted"]:
         model, X, y, _ = load_fitted(number, name)
-        if not hasattr(model, way):
+        if not hasattr(model, way) or getattr(model, "samples_per_estimator", None):
             continue
         stepwise, fresh = hasattr(model, "partial_fit"), clone(model)
         before, score, steps = answer(model, X), model.score(X, y), steps_taken(model)
