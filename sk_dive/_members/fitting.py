@@ -16,9 +16,15 @@ from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.copies import fresh_copy
-from sk_dive._members.kinds import is_net, params_named, parts_of, takes_validation
+from sk_dive._members.kinds import (
+    is_fitted_by_steps,
+    is_net,
+    params_named,
+    parts_of,
+    takes_validation,
+)
 from sk_dive._members.repeats import ways_to_weigh
-from sk_dive._members.stopping import fit_with_validation, stopping_fold
+from sk_dive._members.stopping import fit_by_steps, stopping_fold
 from sk_dive._members.trainer import Budget, Subset
 
 #: One call of ``partial_fit`` takes at most this many rows.
@@ -150,11 +156,10 @@ def _fit(
     with warnings.catch_warnings(), _inner_nets_apart(member, recipe, own):
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        if validation is None:
-            member.fit(own.X, targets(own.y), **params)
+        if is_fitted_by_steps(member):
+            fit_by_steps(member, own, validation, targets, params)
         else:
-            aside = validation.subset(np.arange(len(validation)))
-            fit_with_validation(member, own, aside, targets, params)
+            member.fit(own.X, targets(own.y), **params)
     if as_indices:
         member.predicts_indices_ = True
     return member

@@ -90,6 +90,19 @@ def takes_validation(member: Estimator) -> bool:
     )
 
 
+def is_fitted_by_steps(member: Estimator) -> bool:
+    """Tell whether the ensemble, and not a pipeline's own ``fit``, calls each step.
+
+    Before scikit-learn 1.7 the boosting of "tabular" takes no ``X_val``, but it must
+    still get the weights, and its encoder the groups.
+    """
+    return takes_validation(member) or (
+        type(member) is Pipeline
+        and isinstance(member[0], TableEncoder)
+        and getattr(last_step(member), "early_stopping", None) is True
+    )
+
+
 def offers_std(member: Estimator) -> bool:
     """Tell whether a fitted regressor can say how uncertain it is."""
     return "return_std" in signature(last_step(unfrozen(member)).predict).parameters
@@ -124,7 +137,7 @@ def params_named(member: Estimator, name: str) -> dict[str, Any]:
 
 def takes_weights(member: Estimator, method: str = "fit") -> bool:
     """Tell whether ``method`` accepts ``sample_weight``."""
-    member = last_step(member) if takes_validation(member) else member
+    member = last_step(member) if is_fitted_by_steps(member) else member
     if "sample_weight" in signature(getattr(member, method)).parameters:
         return True
     return get_config()["enable_metadata_routing"] and bool(

@@ -1,12 +1,14 @@
 """Give validation samples to a refitted member that stops early by itself."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from sk_dive._data.rows import own_copy
 from sk_dive._data.splits import validation_folds
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
@@ -25,10 +27,10 @@ def stopping_fold(own: TrainingSet, member: int) -> Array:
     return folds[member % len(folds)] if folds else np.empty(0, dtype=np.intp)
 
 
-def fit_with_validation(
+def fit_by_steps(
     member: Estimator,
     own: TrainingSet,
-    validation: TrainingSet,
+    validation: TrainingSet | None,
     targets: Callable[[Array], Array],
     params: Mapping[str, Any],
 ) -> None:
@@ -37,14 +39,15 @@ def fit_with_validation(
     A pipeline hands on ``X_val`` only under metadata routing, so its steps are fitted
     here, each with those of the parameters that it names.
     """
-    X, X_val, y = own.X, validation.X, targets(own.y)
+    X, y, steps = own.X, targets(own.y), _transformers(member)
     shared = {"groups": own.group, **params}
-    for step in _transformers(member):
+    for step in steps:
         X = step.fit_transform(X, y, **_named(step.fit, shared))
-        X_val = step.transform(X_val)
-    shared |= {"X_val": X_val, "y_val": targets(validation.y)}
-    if np.ptp(validation.weight):
-        shared["sample_weight_val"] = validation.weight
+    if validation is not None:
+        X_val = reduce(lambda Z, step: step.transform(Z), steps, own_copy(validation.X))
+        shared |= {"X_val": X_val, "y_val": targets(validation.y)}
+        if np.ptp(validation.weight):
+            shared["sample_weight_val"] = validation.weight
     model = last_step(member)
     model.fit(X, y, **_named(model.fit, shared))
 

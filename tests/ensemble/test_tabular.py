@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import make_moons
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -20,6 +20,7 @@ from sk_dive import (
 )
 from sk_dive.aggregation import Average, LocalLoss
 from sk_dive.inspection import prune
+from sk_dive.preprocessing import TableEncoder
 from tests.members.zoo import SpyTree, sgd
 
 X, y = make_moons(400, noise=0.25, random_state=0)
@@ -128,6 +129,24 @@ def test_the_preset_takes_numbers_to_predict_and_fractional_weights():
     model = DiverseEnsembleRegressor("tabular", 2, n_stages=1, random_state=0)
     model.fit(frame(), X[:150, 0] ** 2, np.linspace(0.5, 1, 150))
     assert model.validation_score_ > 0.7
+
+
+class StopsByItself(DummyRegressor):
+    """Takes no X_val, like histogram boosting before scikit-learn 1.7."""
+
+    early_stopping = True
+
+
+def test_a_model_that_stops_by_itself_behind_the_encoder_gets_the_weights():
+    weight, member = (
+        np.linspace(0.5, 1, 150),
+        make_pipeline(TableEncoder(), StopsByItself()),
+    )
+    model = DiverseEnsembleRegressor(
+        member, 1, init="kmeans", aggregator="average", random_state=0
+    ).fit(frame(), X[:150, 0], weight)
+    mean = np.average(X[:150, 0], weights=weight)
+    assert model.predict(frame())[0] == pytest.approx(mean)
 
 
 def test_the_preset_refuses_several_targets_before_training():
