@@ -69,11 +69,14 @@ def last_step(member: Estimator) -> Estimator:
     return last_step(member[-1]) if isinstance(member, Pipeline) else member
 
 
+def reads_tables(member: Estimator) -> bool:
+    """Tell whether a member is a pipeline that starts with our table encoder."""
+    return isinstance(member, Pipeline) and isinstance(member[0], TableEncoder)
+
+
 def takes_gaps(member: Estimator) -> bool:
     """Tell whether X may hold NaN. A pipeline's own tags never say so."""
-    if isinstance(member, Pipeline) and isinstance(member[0], TableEncoder):
-        return True
-    return get_tags(member).input_tags.allow_nan
+    return reads_tables(member) or get_tags(member).input_tags.allow_nan
 
 
 def takes_validation(member: Estimator) -> bool:
@@ -98,7 +101,7 @@ def is_fitted_by_steps(member: Estimator) -> bool:
     """
     return takes_validation(member) or (
         type(member) is Pipeline
-        and isinstance(member[0], TableEncoder)
+        and reads_tables(member)
         and getattr(last_step(member), "early_stopping", None) is True
     )
 
@@ -151,7 +154,7 @@ def needs_of(members: Sequence[Estimator]) -> Needs:
     Only the tags of scikit-learn's plain estimators are trusted. A pipeline that
     imputes, or another library's model, often takes more than its tags say.
     """
-    numbers = finite = dense = False
+    numbers, finite, dense = False, False, any(map(reads_tables, members))
     for member in {type(member): member for member in members}.values():
         if is_default_net(member):
             continue

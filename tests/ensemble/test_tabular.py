@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import make_moons
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -147,6 +148,11 @@ def test_a_model_that_stops_by_itself_behind_the_encoder_gets_the_weights():
     ).fit(frame(), X[:150, 0], weight)
     mean = np.average(X[:150, 0], weights=weight)
     assert model.predict(frame())[0] == pytest.approx(mean)
+
+
+def test_the_preset_refuses_a_sparse_matrix_before_training():
+    with pytest.raises(TypeError, match=r"pass X.toarray\(\)"):
+        DiverseEnsembleClassifier("tabular").fit(sparse.csr_array(X), y)
 
 
 def test_the_preset_refuses_several_targets_before_training():
