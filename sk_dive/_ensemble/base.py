@@ -27,7 +27,7 @@ from sk_dive._ensemble.aggregator import (
 from sk_dive._ensemble.candidates import FoldOutputs
 from sk_dive._ensemble.embedding import check_embedding, fit_embedding
 from sk_dive._ensemble.nested import MetaEstimator
-from sk_dive._ensemble.routing import Routed, route
+from sk_dive._ensemble.routing import Routed, route, width_of
 from sk_dive._ensemble.scoring import Scorer, check_scorer
 from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
 from sk_dive._ensemble.selection import (
@@ -351,20 +351,16 @@ class BaseEnsemble(MetaEstimator):
     def _outputs(
         self, X: Samples, asked: Array | None = None, pairs: Pairs | None = None
     ) -> Array:
-        members, features = (
-            self.estimators_,
-            getattr(self, "estimators_features_", None),
-        )
+        features = getattr(self, "estimators_features_", None)
         return member_outputs(
-            members, X, self._task, asked, features, pairs, may_abstain=True
+            self.estimators_, X, self._task, asked, features, pairs, may_abstain=True
         )
 
     def _routed(self, X: Samples) -> Iterator[tuple[Samples, Routed]]:
         """Yield chunks of checked X, each routed among the active members."""
         aggregator, m = self.aggregator_, len(self._active)
-        candidates = getattr(aggregator, "candidates_", None)
-        width = m if candidates is None else candidates.shape[1]
-        parts = chunks(n_rows(X), width * max(self._task.n_outputs, 16))
+        cells = width_of(aggregator, m) * max(self._task.n_outputs, 16)
+        parts = chunks(n_rows(X), cells)
         for part in parts:
             own = X if len(parts) == 1 else take_rows(X, part)
             Z = self._embed(own, aggregator)

@@ -27,6 +27,11 @@ class Routed(NamedTuple):
     unanswered: Array
 
 
+def width_of(aggregator: BaseAggregator, m: int) -> int:
+    """Count the candidates that a sample has among m members."""
+    return aggregator._pairs.width if isinstance(aggregator, NeighborRouter) else m
+
+
 def route(aggregator: BaseAggregator, Z: Array, m: int, ask: Ask) -> Routed:
     """Route the embedded samples Z among m members."""
     if isinstance(aggregator, NeighborRouter) and aggregator.candidates_ is not None:

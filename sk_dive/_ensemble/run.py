@@ -206,11 +206,8 @@ class Run:
 
     def _ask(self, X: Samples, pairs: Pairs, asked: Array) -> Array:
         """Ask trained members. Where one refuses a new category, answer the mean y."""
-        members, data, features = (
-            self.members.estimators(),
-            self.data,
-            self.params.setup.features,
-        )
+        members, data = self.members.estimators(), self.data
+        features = self.params.setup.features
         pairs = Pairs(np.flatnonzero(self.members.trained)[pairs.members], len(members))
 
         def ask(rows: Array) -> Array:

@@ -24,7 +24,7 @@ from sk_dive._ensemble.checkpoint import Checkpoint
 from sk_dive._ensemble.path import Step
 from sk_dive._ensemble.selection import Candidate, Selection
 from sk_dive._members.workers import Workers
-from sk_dive.aggregation import LocalLoss
+from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import AGGREGATORS
 from sk_dive.inspection import compare, prune
 from tests.members.zoo import small_net
@@ -252,6 +252,15 @@ def test_every_aggregator_works_and_its_public_steps_stay_dense(name):
 def test_a_subclass_of_a_router_is_given_every_member():
     model = bounded(aggregator=Subclassed(), init="kmeans").fit(X, Y)
     assert model.member_weights(X_TEST).shape == (400, 32)
+
+
+class WithOwnCandidates(BaseAggregator):
+    candidates_ = ("a name of the user's own",)
+
+
+def test_a_users_aggregator_may_have_candidates_of_its_own(iris):
+    model = DiverseEnsembleClassifier(GaussianNB(), 3, aggregator=WithOwnCandidates())
+    assert_allclose(model.fit(*iris).member_weights(iris[0]), 1 / 3)
 
 
 def test_nets_keep_to_their_regions():
