@@ -181,9 +181,8 @@ class Run:
             held = self._shortlist.start(init, int(size), data.y, self._seed)
             return held * data.weight[:, None]
         weights = start_weights(init, size, data, self.Z, m, self._seed)
-        if (budget := self.params.setup.budget).binds(len(data)):  # as for a control
+        if most := self.params.setup.budget.bound(len(data)):  # as for a control
             chance = np.random.default_rng(self._seed).random(weights.shape)
-            most = budget.samples(len(data))
             return weights * self.members.pairs.at_most(most, weights > 0, chance)
         if init != "bootstrap":
             return weights

@@ -97,7 +97,7 @@ class Members:
         self._seeds = [derive_seed(seed, index) for index in range(m)]
         self._start = _copies(fitted or [None] * m)
         nets = [i for i in range(m) if is_net(templates[i])]
-        jobs_carry_rows = setup.budget.binds(len(data)) and not nets
+        jobs_carry_rows = setup.budget.bound(len(data)) is not None
         shared = data.subset(np.arange(1)) if jobs_carry_rows else data
         self._workers = Workers(shared, setup.n_jobs)
         self.trained = np.array(

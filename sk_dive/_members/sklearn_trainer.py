@@ -48,7 +48,7 @@ class SklearnTrainer:
         self._members = list(members)
         self._data = data
         self._workers = workers
-        self._bound = budget.most_samples if budget.binds(len(data)) else None
+        self._bound = budget.bound(len(data))
         self._totals = [
             budget.total(steps_alone(recipe.template, budget.samples(len(data))))
             if is_incremental(recipe.template) and not _one_class(data)

@@ -64,8 +64,9 @@ class Budget:
         """Return how many of n samples a member may hold."""
         return min(n, self.most_samples or n)
 
-    def binds(self, n: int) -> bool:
-        return self.samples(n) < n
+    def bound(self, n: int) -> int | None:
+        """Return the same, or None if a member may hold all n."""
+        return self.samples(n) if self.samples(n) < n else None
 
     def total(self, alone: int) -> int:
         """Give the steps of a member that would take ``alone`` if fitted by itself."""

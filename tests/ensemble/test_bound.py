@@ -284,6 +284,27 @@ def test_workers_get_only_their_members_rows_and_give_the_same_model(
     assert_array_equal(model.predict_proba(X_TEST), fitted.predict_proba(X_TEST))
 
 
+@pytest.mark.parametrize("watches", [False, True])
+def test_the_workers_of_nets_get_only_their_rows(watches, monkeypatch):
+    from skorch.callbacks import EarlyStopping
+
+    sizes, send = [], Workers.map
+
+    def spy(workers, function, tasks, **how):
+        sizes.extend(len(workers.data) + len(own) for own, *_ in tasks)
+        return send(workers, function, tasks, **how)
+
+    monkeypatch.setattr(Workers, "map", spy)
+    net = small_net(max_epochs=20, lr=0.05, callbacks=[EarlyStopping()] * watches)
+    model = DiverseEnsembleClassifier(
+        net, 18, samples_per_estimator=100, init="kmeans", engine="separate", n_stages=1
+    )
+    model.set_params(cv=ONE_FOLD, random_state=0).fit(X, X[:, 0] > X[:, 1])
+    assert max(sizes) <= 1 + 100 * (1 + watches)
+    assert model.score(X_TEST, X_TEST[:, 0] > X_TEST[:, 1]) > 0.9
+    assert ("valid_loss" in model.estimators_[0].history[-1]) == watches
+
+
 def test_a_fit_interrupted_after_every_step_ends_as_an_unbroken_one(
     fitted, tmp_path, monkeypatch
 ):

@@ -85,7 +85,11 @@ def net_trainers(
     # Beside samples that the user set aside there are no folds to tell apart.
     path = Path(folder, fold_folder(data) if validation is None else "")
     one_by_one = partial(
-        SeparateTrainer, workers=workers, validation=validation, folder=path
+        SeparateTrainer,
+        workers=workers,
+        validation=validation,
+        folder=path,
+        bound=budget.bound(len(data)),
     )
     trainers = []
     for pairs in readers.values():

@@ -42,6 +42,17 @@ class _Member:
         own = replace(subset, rows=subset.rows[kept], weight=subset.weight[kept])
         return own if kept.any() else None
 
+    def on_own_rows(
+        self, data: TrainingSet, subset: Subset
+    ) -> tuple[TrainingSet, "_Member", Subset]:
+        """Cut the data to what a cycle reads, and number the rows anew to match."""
+        rows, watched = subset.rows, self.watched
+        if isinstance(watched, np.ndarray):
+            rows = np.union1d(rows, watched)
+            watched = np.searchsorted(rows, watched)
+        subset = replace(subset, rows=np.searchsorted(rows, subset.rows))
+        return data.subset(rows), replace(self, watched=watched), subset
+
     def loop(self, data: TrainingSet) -> Loop:
         if not isinstance(self.watched, np.ndarray):
             return Loop(self.net, data, self.watched)
@@ -51,7 +62,10 @@ class _Member:
 
 
 class SeparateTrainer(Trainer):
-    """Trains any skorch nets, in joblib's processes where that pays."""
+    """Trains any skorch nets, in joblib's processes where that pays.
+
+    Under a ``bound`` on their samples, each task carries its own rows.
+    """
 
     engine = "separate"
 
@@ -64,15 +78,16 @@ class SeparateTrainer(Trainer):
         workers: Workers,
         validation: TrainingSet | None,
         folder: Path,
+        bound: int | None,
     ) -> None:
         self.nets, self.indices = nets, indices
-        self.data, self.workers = data, workers
+        self.data, self.workers, self.bound = data, workers, bound
         self.members, self.tables = [], []
         self.monitored = any(map(compares_epochs, nets))
         for net, index, plan in zip(nets, indices, plans, strict=True):
             watched: TrainingSet | Array | None = None
             if needs_validation(net):
-                watched = validation or stopping_fold(data, index)
+                watched = validation or _held_out(data, index, bound)
             self.members.append(_Member(net, index, plan, watched))
             with blame(index, net):
                 separate_files(net, folder / f"member_{index}")
@@ -82,8 +97,6 @@ class SeparateTrainer(Trainer):
 
     def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
         busy, tasks = [], []
-        # The workers hold the samples as the user gave them.
-        encoded = self.data.X if isinstance(self.data.X, Encoded) else None
         for member, table, given in zip(
             self.members, self.tables, subsets, strict=True
         ):
@@ -94,7 +107,7 @@ class SeparateTrainer(Trainer):
             if subset is not None and steps and not getattr(net, "stopped_", False):
                 settings = table and table[steps.start : steps.stop]
                 busy.append(net)
-                tasks.append((encoded, member, subset, steps, settings))
+                tasks.append((*self._packed(member, subset), steps, settings))
         results = self.workers.map(
             _train, tasks, processes_only=True, worth_it=self.worth_it
         )
@@ -118,6 +131,20 @@ class SeparateTrainer(Trainer):
     def export(self) -> list[Estimator]:
         return list(self.nets)
 
+    def _packed(
+        self, member: _Member, subset: Subset
+    ) -> tuple[TrainingSet | None, _Member, Subset]:
+        """Add the samples, unless the workers hold them: as the user gave them."""
+        if self.bound:
+            return member.on_own_rows(self.data, subset)
+        return self.data if isinstance(self.data.X, Encoded) else None, member, subset
+
+
+def _held_out(data: TrainingSet, index: int, bound: int | None) -> Array:
+    """Return the rows that a net watches. The bound limits these too."""
+    rows = stopping_fold(data, index)
+    return np.sort(np.random.default_rng(index).permutation(rows)[:bound])
+
 
 def _may_move(net: Estimator) -> bool:
     """Tell whether a worker would train the net as this process does."""
@@ -139,16 +166,15 @@ def _rough_seconds(net: Estimator, plan: Plan) -> float:
 
 
 def _train(
-    data: TrainingSet,
-    encoded: Encoded | None,
+    shared: TrainingSet,
+    own: TrainingSet | None,
     member: _Member,
     subset: Subset,
     steps: range,
     settings: Sequence[Settings] | None,
 ) -> tuple[Estimator, int]:
     """Train a member for one cycle, and return its net and the steps that it took."""
-    net = member.net
-    data = data if encoded is None else replace(data, X=encoded)
+    net, data = member.net, own or shared
     with seeded(subset.seed, net.device), blame(member.index, net):
         taken = member.loop(data).take(subset, member.plan, steps, settings)
     for parameter in net.module_.parameters():
