@@ -3,7 +3,7 @@ from sklearn.datasets import load_iris, make_classification
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes most of a minute on one core")
+    config.addinivalue_line("markers", "slow: takes about ten seconds or more")
 
 
 @pytest.fixture

@@ -168,6 +168,7 @@ assert total(np.ones(2)) == 2
 """
 
 
+@pytest.mark.slow
 def test_a_compiled_loop_is_kept_on_disk_and_a_damaged_copy_is_replaced(tmp_path):
     script, cache = tmp_path / "loop.py", tmp_path / "cache"
     script.write_text(LOOP)
@@ -181,6 +182,7 @@ def test_a_compiled_loop_is_kept_on_disk_and_a_damaged_copy_is_replaced(tmp_path
         assert kept.read_bytes() != b"damaged"
 
 
+@pytest.mark.slow
 def test_the_solver_gives_the_same_with_numba_switched_off():
     code = "from tests.assignment.test_inputs import solve; print(solve()[0])"
     printed = subprocess.check_output(
@@ -208,6 +210,7 @@ except ValueError:
 """
 
 
+@pytest.mark.slow
 def test_numba_loads_late_starts_no_threads_and_needs_no_cache_folder(tmp_path):
     # A file in a folder's place stops even root from writing there.
     package = tmp_path / "sk_dive"

@@ -11,6 +11,7 @@ from torch.utils import backend_registration
     not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
     reason="this torch cannot have a device that is written in Python",
 )
+@pytest.mark.slow
 def test_the_device_tests_pass_on_the_pretend_device():
     assert not hasattr(torch, "pretend"), "it belongs in a process of its own"
     command = ["-m", "pytest", "-q", "-p", "tests.devices.pretend"]

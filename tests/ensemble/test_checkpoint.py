@@ -82,6 +82,7 @@ def linear(**params):
 
 
 @posix
+@pytest.mark.slow
 def test_a_killed_process_is_resumed_by_another(tmp_path, spy):
     X, y = load_iris(return_X_y=True)
     unbroken = linear().fit(X, y)

@@ -56,6 +56,7 @@ def on_cluster(client, work):
     return outcome[0]
 
 
+@pytest.mark.slow
 def test_members_train_on_the_workers_and_x_is_sent_once(client, table, monkeypatch):
     X, y = table
     sent = []
@@ -112,6 +113,7 @@ def test_a_fit_outlives_a_worker(client, table, tmp_path):
     assert_array_equal(model.predict_proba(table[0]), expected)
 
 
+@pytest.mark.slow
 def test_a_member_that_kills_every_worker_ends_in_an_error(client, table):
     error = on_cluster(client, lambda: small(Mortal(os.getpid())).fit(*table))
     assert isinstance(error, RuntimeError)

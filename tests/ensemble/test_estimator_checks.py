@@ -1,4 +1,4 @@
-"""scikit-learn's own checks, with no expected failure. These are the slow tests."""
+"""scikit-learn's own checks, with no expected failure."""
 
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -17,38 +17,25 @@ CLASSIFIERS = [
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
 ]
-DEFAULTS = [
-    DiverseEnsembleClassifier(),
-    *(
-        pytest.param(kind(), marks=pytest.mark.slow)
-        for kind in [*CLASSIFIERS[1:], DiverseEnsembleRegressor]
-    ),
-]
+DEFAULTS = [kind() for kind in [*CLASSIFIERS, DiverseEnsembleRegressor]]
 TABULAR = [
-    pytest.param(kind("tabular", 4), marks=pytest.mark.slow)
-    for kind in (DiverseEnsembleClassifier, DiverseEnsembleRegressor)
+    kind("tabular", 4) for kind in (DiverseEnsembleClassifier, DiverseEnsembleRegressor)
 ]
+BOUND = {"n_estimators": "auto", "samples_per_estimator": 40, "n_stages": 1}
 BOUNDED = [
-    pytest.param(
-        kind(member, "auto", samples_per_estimator=40, n_stages=1),
-        marks=pytest.mark.slow,
-    )
-    for kind, member in [
-        (DiverseEnsembleClassifier, DecisionTreeClassifier()),
-        (DiverseEnsembleRegressor, Ridge()),
-    ]
+    DiverseEnsembleClassifier(DecisionTreeClassifier(), **BOUND),
+    DiverseEnsembleRegressor(Ridge(), **BOUND),
 ]
 FEW = {"n_estimators": 3, "n_stages": 2}
 OTHERS = [
     *(kind(LogisticRegression(), **FEW) for kind in CLASSIFIERS),
     *(kind(DecisionTreeClassifier(), **FEW) for kind in CLASSIFIERS),
     DiverseEnsembleRegressor(Ridge(), **FEW),
-    pytest.param(
-        DiverseEnsembleRegressor(DecisionTreeRegressor(), **FEW), marks=pytest.mark.slow
-    ),
+    DiverseEnsembleRegressor(DecisionTreeRegressor(), **FEW),
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",

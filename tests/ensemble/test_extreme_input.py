@@ -177,6 +177,7 @@ def test_a_hundred_thousand_sparse_columns_are_never_made_dense():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+@pytest.mark.slow
 def test_under_ulimit_large_fits_run_and_impossible_ones_are_refused_at_once():
     done = python("""
 import resource

@@ -23,6 +23,7 @@ def round_trip(model):
     return skops.io.loads(content, trusted=asked), ours
 
 
+@pytest.mark.slow
 def test_every_kind_of_model_answers_alike_and_names_only_exported_classes():
     for name, (model, X, _) in recipes.fitted_models().items():
         loaded, ours = round_trip(model)

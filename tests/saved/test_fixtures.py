@@ -95,6 +95,7 @@ def steps_taken(model):
 @pytest.mark.filterwarnings("ignore:fit keeps none of its samples")
 @pytest.mark.parametrize("number", FORMATS)
 @pytest.mark.parametrize("way", ["partial_fit", "warm_start"])
+@pytest.mark.slow
 def test_saved_models_go_on_from_what_they_learned(number, way):
     went_on = []
     for name in pickles(number)["fitted"]:

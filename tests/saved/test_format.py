@@ -103,6 +103,7 @@ def test_a_module_that_never_existed_is_still_missing():
         from sk_dive._ensemble.diverse import Nothing  # noqa: F401
 
 
+@pytest.mark.slow
 def test_format_1_opens_after_every_private_module_has_moved(tmp_path):
     require_libraries(1)
     package = tmp_path / "sk_dive"

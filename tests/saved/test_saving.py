@@ -11,6 +11,7 @@ PUBLIC = public_estimators()
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
+@pytest.mark.slow
 def test_every_estimator_answers_alike_in_a_fresh_process(tmp_path):
     saved = [(model, X, answers(model, X)) for model, X, _ in fitted_models().values()]
     assert len(saved) > 30

@@ -175,6 +175,7 @@ def test_global_state_is_neither_used_nor_changed(engine):
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
+@pytest.mark.slow
 def test_workers_give_the_same_nets_as_one_process(backend, monkeypatch):
     class Local(MLP):  # Like a class in a script, which plain pickle cannot send.
         pass
