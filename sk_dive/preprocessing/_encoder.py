@@ -1,7 +1,7 @@
 """The transformer that reads a table."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -99,6 +99,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     >>> encoder.transform([["44", "south"]])
     array([[0., 0., 0., 0., 1.]])
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     #: How each column is read: as "number", "time", "duration" or "label".
     _kinds: list[str]

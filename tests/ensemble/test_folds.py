@@ -28,6 +28,7 @@ from sk_dive import (
 )
 from sk_dive._data.splits import fold_numbers
 from sk_dive._ensemble.run import Run
+from sk_dive.preprocessing import TableEncoder
 from tests.members.zoo import SpyTree, Unweighted, small
 
 X, y = make_moons(200, noise=0.25, random_state=0)
@@ -145,6 +146,16 @@ def test_equal_rows_of_different_groups_do_not_merge():
     model = small(SpyTree(), RandInitEnsembleClassifier)
     assert len(model.fit(*twice, groups=np.arange(400) // 200).estimators_[0].X_) == 400
     assert len(model.fit(*twice, groups=np.arange(400) % 2).estimators_[0].X_) == 200
+
+
+def test_the_table_encoder_takes_groups_around_the_ensemble_and_in_a_member():
+    X, y, person = people()
+    member = make_pipeline(TableEncoder(), DecisionTreeClassifier())
+    model = make_pipeline(
+        TableEncoder(), small(member, RandInitEnsembleClassifier, cv=2)
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert model.fit(X, y, groups=person)[-1].validation_score_ < 0.8
 
 
 def test_groups_are_routed_by_default_and_reach_members_that_request_them():
