@@ -31,7 +31,7 @@ from sk_dive._ensemble.routing import Routed, route, width_of
 from sk_dive._ensemble.scoring import Scorer, check_scorer
 from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
 from sk_dive._ensemble.selection import (
-    Candidate,
+    Choice,
     Selection,
     default_aggregator,
     mean_params,
@@ -177,9 +177,9 @@ class BaseEnsemble(MetaEstimator):
     ) -> None:
         """Fit an aggregator on ``data``, and the embedding if there is none yet.
 
-        ``spec`` is the chosen candidate, or else an aggregator or its name.
+        ``spec`` is what "auto" chose, or else an aggregator or its name.
         """
-        given = spec.aggregator if isinstance(spec, Candidate) else spec
+        given = spec.aggregator if isinstance(spec, Choice) else spec
         embedding = None
         if make_aggregator(given).needs_embedding:
             embedding = self.embedding_ = self.embedding_ or self._new_embedding(data)
@@ -191,8 +191,8 @@ class BaseEnsemble(MetaEstimator):
     def _set_aggregator(
         self, spec: Any, data: TrainingSet, shown_to: Callable[[BaseAggregator], Shown]
     ) -> None:
-        keeps_mean = isinstance(spec, Candidate) and spec.keeps_mean
-        spec = spec.aggregator if isinstance(spec, Candidate) else spec
+        keeps_mean = isinstance(spec, Choice) and spec.keeps_mean
+        spec = spec.aggregator if isinstance(spec, Choice) else spec
         aggregator = new_aggregator(spec, self._seed)
         shown = shown_to(LocalLoss() if keeps_mean else aggregator)
         if keeps_mean:

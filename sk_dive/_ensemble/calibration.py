@@ -94,6 +94,12 @@ def calibrated(
     )
 
 
+def is_calibrated(aggregator: Any) -> bool:
+    """Tell whether an aggregator corrects the mean of its answers."""
+    scale, offset = getattr(aggregator, "scale", 1), getattr(aggregator, "offset", 0)
+    return bool(np.any(np.not_equal(scale, 1)) or np.any(offset))
+
+
 def _logits(proba: Array) -> Array:
     """Return (n_classes, n_samples) logits, of which each sample's greatest is 0."""
     logits = np.log(np.maximum(proba.T, 1e-300), order="C")

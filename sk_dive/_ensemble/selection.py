@@ -13,7 +13,12 @@ from sklearn.base import clone
 
 from sk_dive._data.types import Array
 from sk_dive._ensemble.aggregator import Shown
-from sk_dive._ensemble.calibration import calibrated, fit_mean, fit_temperature
+from sk_dive._ensemble.calibration import (
+    calibrated,
+    fit_mean,
+    fit_temperature,
+    is_calibrated,
+)
 from sk_dive._ensemble.candidates import (
     FoldOutputs,
     Trial,
@@ -37,18 +42,26 @@ _PATIENCE, _HOPELESS = 2, 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """The members after ``step`` under an unfitted aggregator, and how they scored.
+class Choice:
+    """An aggregator to fit, with its :func:`mean_params` if it ``keeps_mean``."""
 
-    If it ``keeps_mean``, the final aggregator still needs :func:`mean_params`.
-    """
+    aggregator: BaseAggregator
+    keeps_mean: bool
+
+    @classmethod
+    def again(cls, earlier: BaseAggregator) -> "Choice":
+        """Carry what "auto" chose over to other members, who have another mean."""
+        return cls(earlier, is_calibrated(earlier))
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate(Choice):
+    """The members after ``step`` under an aggregator, and how they scored."""
 
     step: Step
-    aggregator: BaseAggregator
     score: float
     jackknife: Array
     validation_score: float
-    keeps_mean: bool
 
     @property
     def plain(self) -> bool:
@@ -239,7 +252,7 @@ def _candidate(
 ) -> Candidate:
     scores = scorer.score(answer), scorer.jackknife(answer)
     return Candidate(
-        step, aggregator, *scores, scorer.validation_score(answer), keeps_mean
+        aggregator, keeps_mean, step, *scores, scorer.validation_score(answer)
     )
 
 

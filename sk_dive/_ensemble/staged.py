@@ -18,6 +18,7 @@ from sk_dive._data.params import check_number, derive_seed, is_auto
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.base import BaseEnsemble
+from sk_dive._ensemble.calibration import is_calibrated
 from sk_dive._ensemble.checkpoint import Checkpoint, Probe
 from sk_dive._ensemble.fit import Callback, fit_members
 from sk_dive._ensemble.footprint import check_footprint
@@ -26,7 +27,7 @@ from sk_dive._ensemble.progress_bar import ProgressBar
 from sk_dive._ensemble.replay import Replay, next_round
 from sk_dive._ensemble.run import Run
 from sk_dive._ensemble.seeds import FOLDS, REPLAY, VALIDATION
-from sk_dive._ensemble.selection import Selection, default_aggregator
+from sk_dive._ensemble.selection import Choice, Selection, default_aggregator
 from sk_dive._ensemble.settings import check_settings
 from sk_dive._ensemble.state import FitParams, FitState, history
 from sk_dive._ensemble.validation import (
@@ -51,12 +52,23 @@ from sk_dive.aggregation import LocalLoss
 _EARLY_STOPPING_FRACTION = 0.1
 #: Fitted members cannot follow a change in these parameters.
 _FIXED_WHILE_WARM = "n_estimators", "max_features", "devices", "class_weight"
+_SEEN_BY_WARM_MEMBERS = (
+    "with warm_start=True the members may have seen every sample. They can overfit "
+    "unnoticed, and the aggregator keeps its earlier settings; pass X_val and y_val, "
+    "or set validation_fraction before the first fit."
+)
 
 
 def _learns_in_batches(ensemble: "StagedEnsemble") -> bool:
-    members = listed_estimators(ensemble._spec)
-    stepwise = all(is_incremental(member) or is_frozen(member) for member in members)
-    return stepwise and ensemble._most_samples is None
+    if ensemble._most_samples is not None:
+        raise AttributeError("partial_fit needs samples_per_estimator=None.")
+    for member in listed_estimators(ensemble._spec):
+        if not (is_incremental(member) or is_frozen(member)):
+            raise AttributeError(
+                "partial_fit needs members that learn step by step, and "
+                f"{type(member).__name__} does not."
+            )
+    return True
 
 
 class StagedEnsemble(BaseEnsemble):
@@ -146,6 +158,10 @@ class StagedEnsemble(BaseEnsemble):
             members = list(islice(cycle(members), self._n_members(len(data))))
             given = self._given_validation(data, X_val, y_val, sample_weight_val)
             warm = self._warm_members(earlier, len(members), "warm_start=True")
+            if warm and all(member is None for member in warm):
+                earlier = warm = (
+                    None  # No member has seen a sample, so all can validate.
+                )
 
             cv, overridden = self.cv, given or self.validation_fraction or earlier
             if not (overridden or isinstance(cv, str | Integral)):
@@ -253,11 +269,14 @@ class StagedEnsemble(BaseEnsemble):
         ):
             self._set_run(run, state, split)
             aggregator: Any = state.selection.chosen or params.aggregator
-            aggregator = aggregator or default_aggregator(
-                earlier.aggregator if earlier else None,
-                specialists=self._specialists,
-                fixed=run.fixed_members(run.last_step) is not None,
-            )
+            if aggregator is None:
+                aggregator = default_aggregator(
+                    earlier.aggregator if earlier else None,
+                    specialists=self._specialists,
+                    fixed=run.fixed_members(run.last_step) is not None,
+                )
+                # A batch that validates nothing cannot tell the mean either.
+                aggregator = Choice.again(aggregator) if pool is None else aggregator
             if pool is None:
                 self._set_aggregator(aggregator, run.data, run.shown_to)
             else:
@@ -330,7 +349,8 @@ class StagedEnsemble(BaseEnsemble):
                 data, fraction, derive_seed(self._split_seed, VALIDATION)
             )
         has_choice = path.open_ended or is_auto(self.aggregator)
-        # Warm members have seen the samples of every fold.
+        if warm and has_choice and is_calibrated(self.aggregator_):
+            return Split(data, failure=_SEEN_BY_WARM_MEMBERS)
         if warm or (is_auto(self.cv) and not has_choice):
             return Split(data)
         split = cv_split(data, cv, weight, derive_seed(self._seed, FOLDS))

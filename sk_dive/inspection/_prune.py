@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import clone
 
 from sk_dive._data.pairs import Pairs
-from sk_dive._data.params import check_number
+from sk_dive._data.params import check_number, is_auto
 from sk_dive._data.task import error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._ensemble.selection import Choice, Selection
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation import (
     Average,
@@ -84,9 +85,12 @@ def prune(
     aggregator = _narrowed(ensemble.aggregator_, chosen)
     pruned = copy.copy(ensemble)
     pruned._keep_members(trained[chosen])
-    pruned = pruned.with_aggregator(aggregator, X, y, sample_weight)
-    given = ensemble.aggregator
+    pruned, given = copy.deepcopy(pruned), ensemble.aggregator
     pruned.aggregator = given if isinstance(given, str) else _narrowed(given, chosen)
+    pruned._set_selection(Selection())
+    pruned._fit_aggregator(
+        Choice.again(aggregator) if is_auto(given) else aggregator, data
+    )
     return rewrap(model, pruned)
 
 

@@ -216,7 +216,7 @@ def test_a_stage_must_gain_more_than_the_error_of_the_score(gain, kept):
     blocks = np.linspace(-0.1, 0.1, 20)  # The gain is the same in each, and so is sure.
     start, stage = (
         Candidate(
-            Step(0, (), "kmeans", assigns=assigns), LocalLoss(), s, s + blocks, s, False
+            LocalLoss(), False, Step(0, (), "kmeans", assigns=assigns), s, s + blocks, s
         )
         for assigns, s in [(False, 0.0), (True, gain)]
     )

@@ -40,6 +40,19 @@ def test_it_exists_only_when_all_members_learn_step_by_step():
 
 
 @pytest.mark.parametrize(
+    ("params", "cause"),
+    [
+        ({"estimator": GaussianNB()}, "GaussianNB does not"),
+        ({"samples_per_estimator": 50}, "samples_per_estimator"),
+    ],
+)
+def test_its_absence_is_explained(table, params, cause):
+    with pytest.raises(AttributeError) as error:
+        DiverseEnsembleClassifier(**params).partial_fit(*table)
+    assert cause in str(error.value.__cause__)
+
+
+@pytest.mark.parametrize(
     "kind",
     [DiverseEnsembleClassifier, BaggingEnsembleClassifier, RandInitEnsembleClassifier],
 )

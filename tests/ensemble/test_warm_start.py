@@ -1,16 +1,26 @@
 """A warm start honours every change of parameters, or refuses it."""
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
+from sklearn.tree import DecisionTreeRegressor
 
-from sk_dive import BaggingEnsembleClassifier, DiverseEnsembleClassifier
+from sk_dive import (
+    BaggingEnsembleClassifier,
+    DiverseEnsembleClassifier,
+    DiverseEnsembleRegressor,
+)
 from sk_dive.aggregation import Average, LocalLoss
 from sk_dive.inspection import prune
 from tests.ensemble.test_selection import noisy_line
 from tests.members.zoo import sgd, small, small_net
+
+UNVALIDATED = pytest.mark.filterwarnings("ignore:Nothing was validated")
 
 
 def adam():
@@ -51,17 +61,50 @@ def test_a_frozen_member_that_was_replaced_is_the_one_that_answers(table):
     assert model.set_params(estimator=[new, sgd()]).fit(*table).estimators_[0] is new
 
 
+@UNVALIDATED
 def test_generalists_stay_so_until_a_course_is_set_and_are_then_routed():
     X, y = noisy_line(300)
     model = DiverseEnsembleClassifier(
         LogisticRegression(), 4, warm_start=True, random_state=0
     )
-    params = model.fit(X, y).aggregator_.get_params()
+    temperature = model.fit(X, y).aggregator_.temperature
     assert isinstance(model.fit(X, y).aggregator_, Average)
-    assert model.aggregator_.get_params() == params
+    assert model.aggregator_.temperature == temperature
     model.set_params(estimators_per_sample=1).fit(X, y)
     assert model.assignment_.sum(axis=1).max() == 1
     assert isinstance(model.aggregator_, LocalLoss)
+
+
+def test_a_fit_whose_members_have_all_changed_is_validated_as_a_new_one():
+    X, y = noisy_line(300)
+    model = DiverseEnsembleClassifier(
+        LogisticRegression(C=1e-3), 4, warm_start=True, random_state=0
+    )
+    model.fit(X, y).set_params(estimator__C=1).fit(X, y)
+    assert_array_equal(model.predict_proba(X), clone(model).fit(X, y).predict_proba(X))
+    assert model.validation_score_ > 0.5
+
+
+@pytest.mark.filterwarnings("error:Nothing was validated")
+def test_a_warm_fit_warns_unless_it_has_samples_to_validate_on():
+    X, y = noisy_line(300)
+    model = DiverseEnsembleClassifier(sgd(), 3, warm_start=True, random_state=0)
+    model.fit(X[:200], y[:200])
+    with pytest.warns(UserWarning, match="can overfit unnoticed.*X_val"):
+        model.fit(X[:200], y[:200])
+    model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
+    assert model.validation_score_ > 0.5
+
+
+@UNVALIDATED
+def test_a_warm_fit_keeps_the_mean_of_its_own_samples():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 2)), rng.exponential(size=300)
+    # Such members answer the median, which is far below the mean only at first.
+    member = DecisionTreeRegressor(criterion="absolute_error", max_depth=1)
+    model = DiverseEnsembleRegressor(member, 3, warm_start=True, random_state=0)
+    model.fit(X, y).fit(X, y + 10)
+    assert model.predict(X).mean() == pytest.approx(y.mean() + 10, rel=0.01)
 
 
 def test_auto_does_not_keep_an_aggregator_that_was_explicit(table):

@@ -5,8 +5,9 @@ import pytest
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
-from sk_dive import DiverseEnsembleClassifier
+from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
 from sk_dive.aggregation import BayesianAverage, WeightedVote
 from sk_dive.aggregation._registry import AGGREGATORS
 from sk_dive.inspection import prune
@@ -117,6 +118,23 @@ def test_a_routed_regressor_keeps_the_expert_of_each_side():
     y = np.where(LEFT, 1, -1) * X[:, 0]
     pruned = prune(slopes([0, 1, 0.1, -1], y, "local_loss"), X, y, 2)
     assert pruned.kept_members_.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("aggregator", "kept"), [("auto", True), ("local_loss", False)]
+)
+def test_auto_keeps_the_mean_with_the_specialist_that_is_left(aggregator, kept):
+    target = X[:, 0] ** 2
+    model = DiverseEnsembleRegressor(
+        DecisionTreeRegressor(max_depth=1),
+        4,
+        init="kmeans",
+        n_stages=1,
+        aggregator=aggregator,
+        random_state=0,
+    )
+    pruned = prune(model.fit(X, target), X, target, 1)
+    assert (pruned.predict(X).mean() == pytest.approx(target.mean(), rel=0.01)) == kept
 
 
 def test_a_pipeline_is_pruned_into_a_pipeline_of_its_own():
