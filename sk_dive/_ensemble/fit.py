@@ -18,7 +18,8 @@ Callback = Callable[[FitState], None]
 
 #: The final members go on from those of a fold that had this share of the samples,
 #: if the one step that is taken again on all of them is this share of their training.
-_MOST_SAMPLES, _ENOUGH_TRAINING = 0.75, 0.25
+#: A net's last quarter is too little: by then it learns slowly.
+_MOST_SAMPLES, _ENOUGH_TRAINING = 0.75, 0.3
 
 
 @contextmanager

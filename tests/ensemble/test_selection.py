@@ -141,6 +141,16 @@ def test_stepwise_members_have_met_every_sample_that_they_hold(n_stages, n):
         assert np.isin(X[held, 0], member.seen_[:, 0]).all()
 
 
+def test_members_that_need_every_stage_meet_the_validation_samples_from_the_start():
+    X, y = make_moons(1600, noise=0.25, random_state=0)
+    fold = [(np.arange(1280), np.arange(1280, 1600))]
+    model = RandInitEnsembleClassifier(SpySGD("log_loss"), 2, n_stages=4, cv=fold)
+    seen = model.fit(X, y).estimators_[0].seen_[:, 0]
+    assert np.isin(seen[: len(seen) // 2], X[1280:, 0]).mean() == pytest.approx(
+        0.2, abs=0.03
+    )
+
+
 def test_early_stopping_restores_members_that_met_every_sample_that_they_hold():
     model = ensemble(SpySGD("log_loss"), n_stages=4, early_stopping=True)
     model.fit(X, y, X_val=X, y_val=1 - y)
