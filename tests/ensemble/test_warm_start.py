@@ -67,9 +67,10 @@ def test_generalists_stay_so_until_a_course_is_set_and_are_then_routed():
     model = DiverseEnsembleClassifier(
         LogisticRegression(), 4, warm_start=True, random_state=0
     )
-    temperature = model.fit(X, y).aggregator_.temperature
+    params = model.fit(X, y).aggregator_.get_params()
     assert isinstance(model.fit(X, y).aggregator_, Average)
-    assert model.aggregator_.temperature == temperature
+    params["scale"] = model.aggregator_.scale  # The mean is that of the new members.
+    assert model.aggregator_.get_params() == params
     model.set_params(estimators_per_sample=1).fit(X, y)
     assert model.assignment_.sum(axis=1).max() == 1
     assert isinstance(model.aggregator_, LocalLoss)
