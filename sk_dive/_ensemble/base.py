@@ -293,9 +293,19 @@ class BaseEnsemble(MetaEstimator):
         """
         check_fitted(self, "aggregator_")
         data = self._class_weighted(self._labelled(X, y, sample_weight))
+        return self._copy_under(aggregator, data)
+
+    def _copy_under(
+        self, aggregator: Any, data: TrainingSet, chosen: Any = None
+    ) -> Self:
+        """Return a copy with this ``aggregator`` parameter, fitted on ``data``.
+
+        If what it stands for is already ``chosen``, nothing is validated.
+        """
         other = copy.deepcopy(self)
         other.aggregator = aggregator
-        other._fit_aggregator(other._choose_aggregator(data), data)
+        other._set_selection(Selection())
+        other._fit_aggregator(chosen or other._choose_aggregator(data), data)
         return other
 
     def embed(self, X: Samples) -> Array:

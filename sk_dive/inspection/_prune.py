@@ -12,7 +12,7 @@ from sk_dive._data.params import check_number, is_auto
 from sk_dive._data.task import error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble.selection import Choice, Selection
+from sk_dive._ensemble.selection import Choice
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation import (
     Average,
@@ -82,16 +82,13 @@ def prune(
     check_number("n_estimators", n_estimators, 1, len(trained), integer=True)
     data = ensemble._class_weighted(ensemble._labelled(X, y, sample_weight))
     chosen = _search(_mixture_losses(ensemble, data), n_estimators)
-    aggregator = _narrowed(ensemble.aggregator_, chosen)
     pruned = copy.copy(ensemble)
     pruned._keep_members(trained[chosen])
-    pruned, given = copy.deepcopy(pruned), ensemble.aggregator
-    pruned.aggregator = given if isinstance(given, str) else _narrowed(given, chosen)
-    pruned._set_selection(Selection())
-    pruned._fit_aggregator(
-        Choice.again(aggregator) if is_auto(given) else aggregator, data
-    )
-    return rewrap(model, pruned)
+    given = ensemble.aggregator
+    given = given if isinstance(given, str) else _narrowed(given, chosen)
+    aggregator = _narrowed(ensemble.aggregator_, chosen)
+    aggregator = Choice.again(aggregator) if is_auto(given) else aggregator
+    return rewrap(model, pruned._copy_under(given, data, aggregator))
 
 
 def _mixture_losses(
