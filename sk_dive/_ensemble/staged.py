@@ -159,9 +159,8 @@ class StagedEnsemble(BaseEnsemble):
             given = self._given_validation(data, X_val, y_val, sample_weight_val)
             warm = self._warm_members(earlier, len(members), "warm_start=True")
             if warm and all(member is None for member in warm):
-                earlier = warm = (
-                    None  # No member has seen a sample, so all can validate.
-                )
+                # No member has seen a sample, so all can validate.
+                earlier = warm = None
 
             cv, overridden = self.cv, given or self.validation_fraction or earlier
             if not (overridden or isinstance(cv, str | Integral)):
@@ -268,19 +267,18 @@ class StagedEnsemble(BaseEnsemble):
             fit_members(params, split, state, [bar, *callbacks]) as run,
         ):
             self._set_run(run, state, split)
-            aggregator: Any = state.selection.chosen or params.aggregator
-            if aggregator is None:
-                aggregator = default_aggregator(
-                    earlier.aggregator if earlier else None,
-                    specialists=self._specialists,
-                    fixed=run.fixed_members(run.last_step) is not None,
-                )
-                # A batch that validates nothing cannot tell the mean either.
-                aggregator = Choice.again(aggregator) if pool is None else aggregator
+            chosen = state.selection.chosen or params.aggregator
+            default = default_aggregator(
+                earlier.aggregator if earlier else None,
+                specialists=self._specialists,
+                fixed=run.fixed_members(run.last_step) is not None,
+            )
             if pool is None:
-                self._set_aggregator(aggregator, run.data, run.shown_to)
+                spec = chosen or Choice.again(default)
+                self._set_aggregator(spec, run.data, run.shown_to)
             else:
-                self._fit_aggregator(aggregator, pool)
+                # A batch that validates nothing cannot tell the mean either.
+                self._fit_aggregator(chosen or default, pool)
         if failure := state.failure or split.failure:
             warnings.warn(
                 f"Nothing was validated, since {failure}", UserWarning, stacklevel=3
