@@ -18,7 +18,6 @@ from sk_dive._data.params import check_number, derive_seed, is_auto
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.base import BaseEnsemble
-from sk_dive._ensemble.calibration import is_calibrated
 from sk_dive._ensemble.checkpoint import Checkpoint, Probe
 from sk_dive._ensemble.fit import Callback, fit_members
 from sk_dive._ensemble.footprint import check_footprint
@@ -31,6 +30,7 @@ from sk_dive._ensemble.selection import Choice, Selection, default_aggregator
 from sk_dive._ensemble.settings import check_settings
 from sk_dive._ensemble.state import FitParams, FitState, history
 from sk_dive._ensemble.validation import (
+    FEWEST_SAMPLES,
     Split,
     batch_split,
     cv_split,
@@ -347,7 +347,7 @@ class StagedEnsemble(BaseEnsemble):
                 data, fraction, derive_seed(self._split_seed, VALIDATION)
             )
         has_choice = path.open_ended or is_auto(self.aggregator)
-        if warm and has_choice and is_calibrated(self.aggregator_):
+        if warm and has_choice and len(data) >= FEWEST_SAMPLES:
             return Split(data, failure=_SEEN_BY_WARM_MEMBERS)
         if warm or (is_auto(self.cv) and not has_choice):
             return Split(data)

@@ -97,6 +97,14 @@ def test_a_warm_fit_warns_unless_it_has_samples_to_validate_on():
     assert model.validation_score_ > 0.5
 
 
+def test_a_warm_fit_warns_even_if_the_earlier_aggregator_was_not_calibrated():
+    X, y = noisy_line(300)
+    model = DiverseEnsembleClassifier(sgd(), 3, aggregator="average", warm_start=True)
+    model.set_params(random_state=0).fit(X, y).set_params(aggregator="auto")
+    with pytest.warns(UserWarning, match="can overfit unnoticed"):
+        model.fit(X, y)
+
+
 @UNVALIDATED
 def test_a_warm_fit_keeps_the_mean_of_its_own_samples():
     rng = np.random.default_rng(0)
