@@ -141,7 +141,7 @@ def _why_none(ensemble: Estimator, has_territories: bool) -> str:
     if not hasattr(ensemble, "member_weights"):
         cause = f"{name} gives them no shares"
     else:
-        cause = f"{name} gives each the same share for every sample of X"
+        cause = f"under {name} no share changes from one sample of X to another"
     return (
         f"The members have no territories, since {cause}. They get some from a router "
         "that chooses among them; 'auto' takes one only if it validates better, and "
