@@ -33,7 +33,7 @@ def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
         "weights", "answers"])`` has one row for each member that was asked.
 
         prediction
-            The ensemble's label or number.
+            The ensemble's label or number, after any calibration.
         probability
             The probability that it gives that label. A regressor has no such entry.
         members
