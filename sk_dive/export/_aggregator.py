@@ -132,6 +132,7 @@ def _neighbors(stored: Array, Z: Value, n_neighbors: int) -> tuple[Value, Value]
     graph, center = Z.graph, np.median(stored, axis=0).astype(np.float64)
     stored, Z = stored - center, Z - center
     # One product finds them. It loses digits, so their distances are measured anew.
+    # In float32 it would be far quicker, but miss some if the columns are not scaled.
     norms = np.einsum("nd,nd->n", stored, stored)
     order = Z.op("Gemm", stored, norms, alpha=-2.0, transB=1)
     k = min(int(n_neighbors), len(stored))
