@@ -30,9 +30,9 @@ from sk_dive._ensemble.selection import Choice, Selection, default_aggregator
 from sk_dive._ensemble.settings import check_settings
 from sk_dive._ensemble.state import FitParams, FitState, history
 from sk_dive._ensemble.validation import (
-    FEWEST_SAMPLES,
     Split,
     batch_split,
+    can_spare_a_fold,
     cv_split,
     fraction_split,
     given_split,
@@ -347,7 +347,7 @@ class StagedEnsemble(BaseEnsemble):
                 data, fraction, derive_seed(self._split_seed, VALIDATION)
             )
         has_choice = path.open_ended or is_auto(self.aggregator)
-        if warm and has_choice and len(data) >= FEWEST_SAMPLES:
+        if warm and has_choice and can_spare_a_fold(data):
             return Split(data, failure=_SEEN_BY_WARM_MEMBERS)
         if warm or (is_auto(self.cv) and not has_choice):
             return Split(data)

@@ -173,9 +173,14 @@ def user_folds(
     return folds
 
 
-def _automatic_split(data: TrainingSet, seed: int) -> Split:
+def can_spare_a_fold(data: TrainingSet) -> bool:
+    """Tell whether there are enough samples to validate, with repeats counted."""
     weight = data.without_class_weight(data.weight)
-    if (len(data) if (weight % 1).any() else weight.sum()) < FEWEST_SAMPLES:
+    return bool((len(data) if (weight % 1).any() else weight.sum()) >= FEWEST_SAMPLES)
+
+
+def _automatic_split(data: TrainingSet, seed: int) -> Split:
+    if not can_spare_a_fold(data):
         return Split(data)
     folds = tuple(Fold.of(data, rows) for rows in automatic_folds(data, seed))
     if folds or data.group is None:

@@ -105,6 +105,14 @@ def test_a_warm_fit_warns_even_if_the_earlier_aggregator_was_not_calibrated():
         model.fit(X, y)
 
 
+def test_a_warm_fit_warns_on_a_table_of_few_rows_that_are_often_repeated():
+    X, y = (np.repeat(part, 5, axis=0) for part in noisy_line(40))
+    model = DiverseEnsembleClassifier(sgd(), 3, warm_start=True, random_state=0)
+    assert np.isfinite(model.fit(X, y).validation_score_)
+    with pytest.warns(UserWarning, match="can overfit unnoticed"):
+        model.fit(X, y)
+
+
 @UNVALIDATED
 def test_a_warm_fit_keeps_the_mean_of_its_own_samples():
     rng = np.random.default_rng(0)
