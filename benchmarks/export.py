@@ -53,7 +53,7 @@ def fitted(kept, train, method, regression):
 
 
 def feed(session, frame):
-    """Return a frame as the session's inputs, as the manual does."""
+    """Return a frame as the session's inputs. A CSV file gives no times."""
     inputs = {}
     for column in session.get_inputs():
         if column.type == "tensor(string)":
