@@ -27,7 +27,7 @@ from sk_dive import (
     RandInitEnsembleClassifier,
     inspection,
 )
-from sk_dive.aggregation import BaseAggregator, Gate, Stacking
+from sk_dive.aggregation import Average, BaseAggregator, Gate, LocalLoss, Stacking
 from sk_dive.classic import BoostingClassifier, ResidualBoostingRegressor
 from sk_dive.preprocessing import TableEncoder
 from tests.members.zoo import sgd, small, small_net
@@ -51,6 +51,22 @@ RAW = np.array(
     ],
     dtype=object,
 )
+#: A table as it is typed: levels in two spellings, numbers and times as text, codes.
+TYPED = pd.DataFrame(
+    {
+        "length": X[:, 2],
+        "region": [["north", "North", "south "][i % 3] for i in range(len(X))],
+        "price": [f"${1000 * width:,.2f}" for width in X[:, 3]],
+        "weight": [
+            f"{width:.1f}" if i % 9 else "n/a" for i, width in enumerate(X[:, 1])
+        ],
+        "sown": [f"{1 + i % 28:02}/03/2024" for i in range(len(X))],
+        "code": [f"{i % 5:04}" for i in range(len(X))],
+        "note": RAW[:, 2],
+    }
+)
+#: Enough samples for the default nets to cut a column into ramps.
+LONG = np.random.default_rng(0).normal(size=(900, 2))
 
 
 def public_names():
@@ -117,7 +133,27 @@ def _variants():
     paper = {**PAPER_PARAMS, "n_stages": 2, "steps_per_cycle": 2}
     brief = {"n_stages": 1, "steps_per_cycle": 2, "random_state": 0}
     frame = pd.DataFrame(X, columns=list("abcd"))
+    mixed = [("sgd", sgd()), ("tree", DecisionTreeClassifier(max_depth=3))]
+    shares = (0.3, 0.0, 0.2, 0.0)
     return {
+        "tabular": (DiverseEnsembleClassifier("tabular", 4, **brief), TYPED, Y),
+        "tabular_regressor": (
+            DiverseEnsembleRegressor("tabular", 2, n_stages=1, random_state=0),
+            TYPED,
+            X[:, 0],
+        ),
+        "mixed_list": (DiverseEnsembleClassifier(mixed, random_state=0), X, Y),
+        "fixed_average": (small(mixed, aggregator=Average(fixed_shares=shares)), X, Y),
+        "fixed_router": (small(mixed, aggregator=LocalLoss(fixed_shares=shares)), X, Y),
+        "bounded_generalists": (
+            DiverseEnsembleClassifier(
+                GaussianNB(), "auto", samples_per_estimator=200, random_state=0
+            ),
+            LONG,
+            LONG[:, 0] + LONG[::-1, 1] > 0,
+        ),
+        "ramps": (small(small_net(), n_estimators=2), LONG, LONG[:, 0] > 0),
+        "typed_table": (make_pipeline(TableEncoder(), GaussianNB()), TYPED, Y),
         "default_member": (DiverseEnsembleClassifier(None, 1, **brief), X, Y),
         "frame": (_routed(sgd()), frame, Y),
         "strings": (small(), X, NAMES),

@@ -7,7 +7,7 @@ from operator import attrgetter
 import pytest
 
 from tests.saved import released
-from tests.saved.test_fixtures import load, pickles
+from tests.saved.test_fixtures import load, saved
 
 RECORD = json.loads(released.RECORD.read_text())
 
@@ -62,6 +62,7 @@ def test_a_fit_sets_the_released_attributes(name):
     attrgetter(*RECORD["attributes"][name])(released.fitted_objects()[name])
 
 
-@pytest.mark.parametrize("name", pickles(1)["fitted"])
-def test_a_model_of_format_1_has_the_released_attributes(name):
-    attrgetter(*RECORD["attributes"][name])(load(1, "fitted", name)[0])
+@pytest.mark.parametrize(("number", "name"), saved("fitted"))
+def test_a_saved_model_has_the_released_attributes(number, name):
+    model = load(number, "fitted", name)[0]
+    assert attrgetter("__class__", *RECORD["attributes"].get(name, []))(model)
