@@ -48,6 +48,9 @@ _NEW_IN_FORMAT_2: dict[str, State] = {
     },
 }
 
+#: The same for a class of format 2.
+_NEW_IN_FORMAT_3: dict[str, State] = {}
+
 
 def upgrade(kind: type, state: State, version: int) -> State:
     """Return the state of a ``kind`` in an earlier format, in the current one."""
@@ -117,8 +120,14 @@ def _merged_embedding(old: State) -> State:
     return {"kind_": kind, "transformer": given, "_reducer": old["reducer_"]}
 
 
+def _to_format_3(class_names: list[str], state: State) -> State:
+    for name in class_names:
+        state = _with_defaults(state, _NEW_IN_FORMAT_3.get(name, {}))
+    return state
+
+
 #: The first step leads from format 1 to 2, and each further one to the next.
-_STEPS: list[Callable[[list[str], State], State]] = [_to_format_2]
+_STEPS: list[Callable[[list[str], State], State]] = [_to_format_2, _to_format_3]
 
 #: The modules by which format 1 names what is exported, under the same names.
 _EXPORTED_FROM = {

@@ -12,7 +12,7 @@ from sk_dive._data.migration import upgrade
 from sk_dive._data.plain import from_plain, to_plain
 
 #: Raise this when fitted state changes after a release, and extend ``migration.py``.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _FORMAT_KEY = "_sk_dive_format"
 
