@@ -11,7 +11,10 @@ from sk_dive._ensemble.diverse import (
     DiverseEnsembleClassifier,
     DiverseEnsembleRegressor,
 )
-from sk_dive._ensemble.dynamic import DynamicSelectionClassifier
+from sk_dive._ensemble.dynamic import (
+    DynamicSelectionClassifier,
+    DynamicSelectionRegressor,
+)
 from sk_dive._ensemble.siblings import (
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
@@ -24,6 +27,7 @@ __all__ = [
     "DiverseEnsembleClassifier",
     "DiverseEnsembleRegressor",
     "DynamicSelectionClassifier",
+    "DynamicSelectionRegressor",
     "Embedding",
     "RandInitEnsembleClassifier",
 ]

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from itertools import cycle, islice
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, TypeAlias
 
+import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from sk_dive._data.plain import CLASS_KEY, PRIVATE_CLASSES
 
@@ -49,7 +52,16 @@ _NEW_IN_FORMAT_2: dict[str, State] = {
 }
 
 #: The same for a class of format 2.
-_NEW_IN_FORMAT_3: dict[str, State] = {}
+_NEW_IN_FORMAT_3: dict[str, State] = {
+    "sk_dive.BaggingEnsembleClassifier": {"max_time": None},
+    "sk_dive.DiverseEnsembleClassifier": {"max_time": None},
+    "sk_dive.DiverseEnsembleRegressor": {"max_time": None},
+    "sk_dive.DynamicSelectionClassifier": {"max_time": None},
+    "sk_dive.RandInitEnsembleClassifier": {"max_time": None},
+    "sk_dive.aggregation.DCSKNN": {"scale": 1.0, "offset": 0.0},
+    "sk_dive.aggregation.Gate": {"scale": 1.0, "offset": 0.0},
+    "sk_dive.aggregation.LossPredict": {"scale": 1.0, "offset": 0.0},
+}
 
 
 def upgrade(kind: type, state: State, version: int) -> State:
@@ -120,7 +132,71 @@ def _merged_embedding(old: State) -> State:
     return {"kind_": kind, "transformer": given, "_reducer": old["reducer_"]}
 
 
+def _with_leaderboard(old: State) -> State:
+    """Return the state of a fitted ensemble, with the new columns of ``selection_``."""
+    chosen = old["selection_"]["chosen"]
+    columns = {
+        "weight": list(map(float, chosen)),
+        "fit_time": [float("nan")] * len(chosen),
+        "note": [""] * len(chosen),
+    }
+    state = {name: value for name, value in old.items() if name != "_trained_on"}
+    return state | {"selection_": old["selection_"] | columns}
+
+
+def _with_entries(old: State) -> State:
+    """Return the state of a fitted ensemble with stages, with its list as fitted.
+
+    ``_origins`` held what each member began as, which for a preset was only its name.
+    """
+    state = dict(old)
+    origins, spec = state.pop("_origins"), old["estimator"]
+    preset, entries = origins[0] if isinstance(origins[0], str) else None, origins[:1]
+    if preset:
+        entries = _tabular_of_format_2(len(origins), labels="classes_" in old)
+    elif isinstance(spec, list | tuple):
+        pairs = (own if isinstance(own, list | tuple) else [own] for own in spec)
+        names = [pair[:-1] for pair in pairs if not isinstance(pair[-1], str)]
+        named = zip(names, origins, strict=False)
+        entries = [(*name, origin) if name else origin for name, origin in named]
+    return state | {
+        "_entries": entries,
+        "_preset": preset,
+        "_places": np.arange(len(origins)),
+        "_stopped": any(
+            chosen and " of the steps" in name
+            for name, chosen in zip(
+                *map(old["selection_"].get, ["candidate", "chosen"]), strict=True
+            )
+        ),
+        "_awaited": 0 if "_replay" in old else old["assignment_"].shape[0],
+    }
+
+
+def _tabular_of_format_2(n_members: int, *, labels: bool) -> list[Any]:
+    kind = "Classifier" if labels else "Regressor"
+    net = resolve_name(f"sk_dive.nets.DefaultNet{kind}")()
+    encoder = resolve_name("sk_dive.preprocessing.TableEncoder")
+    members = []
+    for leaves in islice(cycle([6, 8, 12, 20, 31]), n_members):
+        trees = resolve_name(f"sklearn.ensemble.HistGradientBoosting{kind}")(
+            learning_rate=0.07,
+            max_iter=1000,
+            max_leaf_nodes=leaves,
+            max_features=0.35,
+            early_stopping=True,
+            n_iter_no_change=30,
+        )
+        target_type = "multiclass" if labels else "continuous"
+        members += [net, make_pipeline(encoder(target_type=target_type), trees)]
+    return members[:n_members]
+
+
 def _to_format_3(class_names: list[str], state: State) -> State:
+    if "selection_" in state:
+        state = _with_leaderboard(state)
+    if "_origins" in state:
+        state = _with_entries(state)
     for name in class_names:
         state = _with_defaults(state, _NEW_IN_FORMAT_3.get(name, {}))
     return state

@@ -11,12 +11,33 @@ import numpy as np
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 
+#: Features are common if at least this many rows have them, and if those rows either
+#: differ in their targets or are at least the following share of the table.
+_COMMON_ROWS = 10
+_COMMON_SHARE = 0.02
+
 
 def units(data: TrainingSet) -> Array:
     """Return the number of each sample's unit."""
     if data.group is not None:
         return data.group
     return np.arange(len(data)) if data.point is None else data.point
+
+
+def common(data: TrainingSet) -> Array:
+    """Mark the samples whose features are so common that new samples will have them too.
+
+    These stay in training even while they validate. Otherwise a table of a few levels
+    would be judged on levels that its model never saw.
+    """
+    if data.group is not None:
+        return np.zeros(len(data), dtype=bool)
+    unit, weight = units(data), data.without_class_weight(data.weight)
+    if (weight % 1).any():  # Only whole weights are repeats.
+        weight = np.ones(len(data)) if data.copies is None else data.copies
+    rows = np.bincount(unit, weight)[unit]
+    large = rows >= _COMMON_SHARE * weight.sum()
+    return (rows >= _COMMON_ROWS) & (large | contested(data))
 
 
 def set_aside(data: TrainingSet, size: int, seed: int) -> Array:

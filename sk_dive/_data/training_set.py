@@ -53,6 +53,12 @@ class TrainingSet:
         by_class = self.class_weight
         return np.ones(len(self)) if by_class is None else by_class[self.y]
 
+    @property
+    def n_repeated(self) -> float:
+        """The number of samples, in which whole weights count as repeats."""
+        weight = self.without_class_weight(self.weight)
+        return float(len(self) if (weight % 1).any() else weight.sum())
+
     def without_class_weight(self, weight: Array) -> Array:
         """Divide one weight a sample by the class weights, so whole ones stay whole."""
         if self.class_weight is None:

@@ -4,21 +4,25 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from sk_dive._data.pairs import Pairs
-from sk_dive._data.params import derive_seed
+from sk_dive._data.params import derive_seed, is_auto
 from sk_dive._data.types import Array
+from sk_dive._ensemble.calibration import fit_mean, is_calibrated
 from sk_dive._ensemble.routing import filled
 from sk_dive._ensemble.seeds import AGGREGATOR
 from sk_dive._members.kinds import params_named
-from sk_dive.aggregation import BaseAggregator
-from sk_dive.aggregation._neighbors import NeighborRouter
+from sk_dive.aggregation import Average, BaseAggregator, LocalLoss
+from sk_dive.aggregation._mixing import mix
+from sk_dive.aggregation._neighbors import Neighborhood, NeighborRouter
 from sk_dive.aggregation._registry import AGGREGATORS, make_aggregator
 
 #: An aggregator learns from at most this many member outputs (800 MB).
 _MAX_OUTPUTS = 10**8
 #: But it is given this many samples, if there are, however wide their outputs.
 _FEWEST_SAMPLES = 1000
+_CALIBRATED = "auto", "local_loss", "dcs_knn", "gate", "loss_predict"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,54 @@ def new_aggregator(spec: Any, seed: int, *, labels: bool = True) -> BaseAggregat
     seed = derive_seed(seed, AGGREGATOR)
     seeds = params_named(aggregator, "random_state")
     return aggregator.set_params(**{k: seed for k in seeds if seeds[k] is None})
+
+
+@dataclass(frozen=True, eq=False)
+class AggregatorParam:
+    """The aggregator that the user has ``given``, or None for "auto".
+
+    Some names leave it to the fit to calibrate, and an object never does. ``earlier``
+    is the aggregator that the same members had before.
+    """
+
+    given: BaseAggregator | None
+    calibrates: bool
+    earlier: BaseAggregator | None = None
+
+    @classmethod
+    def of(
+        cls, spec: Any, seed: int, earlier: Any = None, *, labels: bool
+    ) -> "AggregatorParam":
+        given = None if is_auto(spec) else new_aggregator(spec, seed, labels=labels)
+        return cls(given, isinstance(spec, str) and spec in _CALIBRATED, earlier)
+
+    def unvalidated(self, *, specialists: bool) -> BaseAggregator:
+        """Return the aggregator to fit if nothing can be validated.
+
+        An earlier choice and its calibration stand, but specialists are all routed.
+        """
+        given, earlier = self.given, self.earlier
+        if given is None:
+            kind = LocalLoss if specialists else Average
+            if type(earlier) not in (LocalLoss, kind):
+                return kind()
+            routed = {"fixed_shares": None} if specialists else {}
+            return clone(earlier).set_params(**routed)
+        if not self.calibrates:
+            return given
+        if type(earlier) is type(given):
+            return clone(earlier)
+        # The offset keeps a class from being ruled out, however the members are mixed.
+        return clone(given).set_params(offset=getattr(earlier, "offset", 0.0))
+
+
+def reader_for(aggregator: BaseAggregator, *, keeps_mean: bool) -> BaseAggregator:
+    """Return the aggregator, or one that reads outputs if only its mean needs them."""
+    if aggregator.needs_outputs or not (keeps_mean and is_calibrated(aggregator)):
+        return aggregator
+    reader = LocalLoss()
+    reader.needs_embedding = False
+    return reader
 
 
 def n_aggregator_samples(aggregator: BaseAggregator, n: int, cells: int) -> int:
@@ -75,8 +127,13 @@ def reads_candidates(aggregator: BaseAggregator) -> bool:
     )
 
 
-def fit_aggregator(aggregator: BaseAggregator, shown: Shown) -> None:
-    """Fit in place. Only a router learns where a member has no answer."""
+def fit_aggregator(
+    aggregator: BaseAggregator, shown: Shown, *, keeps_mean: bool = False
+) -> None:
+    """Fit in place. Only a router learns where a member has no answer.
+
+    If it ``keeps_mean``, a calibrated aggregator gets the mean of these samples.
+    """
     Z = shown.Z if aggregator.needs_embedding else shown.Z[:, :0]
     routes = isinstance(aggregator, NeighborRouter)
     outputs = shown.outputs if routes else filled(shown.outputs)
@@ -85,3 +142,22 @@ def fit_aggregator(aggregator: BaseAggregator, shown: Shown) -> None:
     else:
         assert isinstance(aggregator, NeighborRouter)
         aggregator._fit_candidates(Z, outputs, shown.y, shown.weight, shown.pairs)
+    if keeps_mean and is_calibrated(aggregator):
+        answers = _training_answers(aggregator, shown)
+        aggregator.set_params(**fit_mean(answers, shown.y, shown.weight, aggregator))
+
+
+def _training_answers(aggregator: Any, shown: Shown) -> Array:
+    """Return a fitted aggregator's uncalibrated answers for its own samples.
+
+    Each is routed as a new sample would be, by its neighbours and not by itself. But
+    samples with the same features do meet each other.
+    """
+    outputs = filled(shown.outputs)
+    if not isinstance(aggregator, NeighborRouter) or len(outputs) == 1:
+        return mix(outputs, aggregator.select(shown.Z), aggregator.mixing)
+    distances, indices = aggregator.index_.graph(aggregator.n_neighbors + 1)
+    twinned = distances[:, [1]] == 0
+    others = (np.where(twinned, a[:, :-1], a[:, 1:]) for a in (distances, indices))
+    near = Neighborhood.of(next(others), next(others), shown.pairs, shown.pairs)
+    return mix(outputs, aggregator._weigh(near), aggregator.mixing)

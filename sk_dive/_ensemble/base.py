@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -15,33 +16,31 @@ from sk_dive._data.class_weight import class_factors
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed, draw_seed, is_auto
 from sk_dive._data.rows import chunks, n_rows, take_rows
+from sk_dive._data.seen import surely_new
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.aggregator import (
+    AggregatorParam,
     Shown,
     aggregator_rows,
     fit_aggregator,
     new_aggregator,
+    reader_for,
 )
-from sk_dive._ensemble.candidates import FoldOutputs
+from sk_dive._ensemble.blend import average, member_shares
+from sk_dive._ensemble.candidates import FoldOutputs, candidates
 from sk_dive._ensemble.embedding import check_embedding, fit_embedding
 from sk_dive._ensemble.nested import MetaEstimator
 from sk_dive._ensemble.routing import Routed, route, width_of
-from sk_dive._ensemble.scoring import Scorer, check_scorer
+from sk_dive._ensemble.scoring import Scoring, check_scorer
 from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
-from sk_dive._ensemble.selection import (
-    Choice,
-    Selection,
-    default_aggregator,
-    mean_params,
-    select_aggregator,
-)
-from sk_dive._ensemble.validation import Fold, Rows, automatic_folds
+from sk_dive._ensemble.selection import leaderboard, simplest
+from sk_dive._ensemble.validation import FEWEST_SAMPLES, Fold, Rows, automatic_folds
 from sk_dive._members.aims import aim_of, warn_of_resampling
 from sk_dive._members.kinds import needs_of
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.spec import kept_entries, listed_estimators
+from sk_dive._members.spec import entry_names, kept_entries, listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import make_aggregator
 
@@ -86,6 +85,8 @@ class BaseEnsemble(MetaEstimator):
     _task: Task
     #: Whether the members trained on different regions, and so must not be averaged.
     _specialists = False
+    #: A sketch that tells new samples from those that the members trained on.
+    _seen: Array | None = None
 
     def _prepare(
         self,
@@ -122,13 +123,16 @@ class BaseEnsemble(MetaEstimator):
         self._check_names()
         check_embedding(self.embedding, templates)
         check_scorer(self.scoring)
-        self._given_aggregator()
+        self._aggregator_param()
 
-    def _given_aggregator(self) -> BaseAggregator | None:
-        """Return a seeded copy of the user's aggregator, or None for "auto"."""
-        if is_auto(self.aggregator):
-            return None
-        return new_aggregator(self.aggregator, self._seed, labels=is_classifier(self))
+    def _aggregator_param(self, earlier: Any = None) -> AggregatorParam:
+        labels = is_classifier(self)
+        return AggregatorParam.of(self.aggregator, self._seed, earlier, labels=labels)
+
+    def _scoring(self, fit_params: Mapping[str, Any], data: TrainingSet) -> Scoring:
+        routed = self._routed_params(fit_params, data) if fit_params else {}
+        params = routed.get("scorer", {}).get("score", {})
+        return Scoring(self.scoring, listed_estimators(self._spec), params)
 
     def _class_weighted(self, data: TrainingSet) -> TrainingSet:
         """Apply the ensemble's class weights, or else those that its members share."""
@@ -153,51 +157,35 @@ class BaseEnsemble(MetaEstimator):
             np.arange(len(members)) if trained is None else trained.nonzero()[0]
         )
 
+    def _member_entries(self) -> list[Any]:
+        """Return the entry of the list that each member is a copy of."""
+        return kept_entries(self._spec)
+
     def _keep_members(self, kept: Array) -> None:
         """Drop all but these trained members. The aggregator must be fitted anew."""
+        if isinstance(self._spec, list | tuple):
+            entries = [self._member_entries()[index] for index in kept]
+            if len(set(map(id, entries))) < len(entries):  # A name may not stand twice.
+                entries = listed_estimators(entries)
+            setattr(self, self._spec_name, entries)
         self.kept_members_ = kept
         self._set_members([self.estimators_[index] for index in kept])
-        if isinstance(spec := self._spec, list | tuple):
-            spec = kept_entries(spec)
-            places = kept % len(spec)
-            if len(set(places)) < len(places):  # a name may not stand twice
-                spec = listed_estimators(spec)
-            setattr(self, self._spec_name, [spec[place] for place in places])
-
-    def _set_selection(self, selection: Selection) -> None:
-        self.selection_ = selection.table()
-        chosen = selection.chosen
-        self.validation_score_ = chosen.validation_score if chosen else np.nan
 
     def _fit_aggregator(
         self,
-        spec: Any,
+        aggregator: BaseAggregator,
         data: TrainingSet,
         outputs_of: OutputsOf | None = None,
+        *,
+        keeps_mean: bool,
     ) -> None:
-        """Fit an aggregator on ``data``, and the embedding if there is none yet.
-
-        ``spec`` is what "auto" chose, or else an aggregator or its name.
-        """
-        given = spec.aggregator if isinstance(spec, Choice) else spec
-        embedding = None
-        if make_aggregator(given).needs_embedding:
+        """Fit a copy of an aggregator, and the embedding if there is none yet."""
+        aggregator, embedding = new_aggregator(aggregator, self._seed), None
+        if aggregator.needs_embedding:
             embedding = self.embedding_ = self.embedding_ or self._new_embedding(data)
-        everything = np.arange(len(data))
-        self._set_aggregator(
-            spec, data, partial(self._shown, data, everything, embedding, outputs_of)
-        )
-
-    def _set_aggregator(
-        self, spec: Any, data: TrainingSet, shown_to: Callable[[BaseAggregator], Shown]
-    ) -> None:
-        keeps_mean = isinstance(spec, Choice) and spec.keeps_mean
-        spec = spec.aggregator if isinstance(spec, Choice) else spec
-        aggregator = new_aggregator(spec, self._seed)
-        shown = shown_to(LocalLoss() if keeps_mean else aggregator)
-        if keeps_mean:
-            aggregator.set_params(**mean_params(aggregator, shown))
-        fit_aggregator(aggregator, shown)
+        reader = reader_for(aggregator, keeps_mean=keeps_mean)
+        shown = self._shown(data, np.arange(len(data)), embedding, outputs_of, reader)
+        fit_aggregator(aggregator, shown, keeps_mean=keeps_mean)
         self.aggregator_ = aggregator
         self.aggregator_samples_ = data.source[shown.rows]
 
@@ -220,28 +208,48 @@ class BaseEnsemble(MetaEstimator):
 
     def _choose_aggregator(
         self,
+        param: AggregatorParam,
+        scoring: Scoring,
         data: TrainingSet,
+        folds: list[Rows],
         outputs_of: OutputsOf | None = None,
-        folds: list[Rows] | None = None,
-    ) -> Any:
+    ) -> BaseAggregator:
         """Return what to fit over members that are fitted, and record the choice.
 
         Their outputs must be as on new samples. Only routers and embeddings learn, so
         only those are fitted in each fold.
         """
-        selection, given = Selection(), self._given_aggregator()
-        if given is None and folds is None:
-            folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
-        if given is None and folds:
-            members = listed_estimators(self._spec)
-            selection = select_aggregator(
-                [self._fold_outputs(data, *rows, outputs_of) for rows in folds],
-                Scorer([Fold.of(data, rows) for rows in folds], self.scoring, members),
-                specialists=self._specialists,
+        self.selection_, self.validation_score_ = leaderboard([], "", {}), np.nan
+        if not (param.calibrates and folds):
+            return param.unvalidated(specialists=self._specialists)
+        parts = [self._fold_outputs(data, *rows, outputs_of) for rows in folds]
+        scorer = scoring.on([Fold.of(data, rows) for rows in folds])
+        members = [self._member_entries()[index] for index in self._active]
+        distinct = list({id(entry): entry for entry in members}.values())
+        numbers = {id(entry): number for number, entry in enumerate(distinct)}
+        entries = np.array([numbers[id(entry)] for entry in members])
+        tried, outputs = candidates(
+            parts, scorer, param, None if self._specialists else entries
+        )
+        kind = "specialists" if self._specialists else "generalists"
+        tried = [candidate.named(kind) for candidate in tried]
+        best, names = simplest(tried), entry_names(distinct)
+        if outputs is not None and names[1:]:
+            alone = (
+                average(outputs[:, entries == e], scorer) for e in numbers.values()
             )
-        self._set_selection(selection)
-        default = default_aggregator(None, specialists=self._specialists)
-        return selection.chosen or given or default
+            tried = [
+                replace(c, name=n) for c, n in zip(alone, names, strict=True)
+            ] + tried
+        weights = {names[e]: share for e, share in best.shares.items()} or {
+            best.name: 1.0
+        }
+        self.selection_ = leaderboard([own.row() for own in tried], best.name, weights)
+        self.validation_score_ = best.validation_score
+        if not best.shares:
+            return best.aggregator
+        fixed = tuple(member_shares(best.shares, entries).tolist())
+        return best.aggregator.set_params(fixed_shares=fixed)
 
     def _fold_outputs(
         self, data: TrainingSet, train: Array, test: Array, outputs_of: OutputsOf | None
@@ -277,8 +285,8 @@ class BaseEnsemble(MetaEstimator):
         Parameters
         ----------
         aggregator : str or aggregator
-            "auto" judges the members on X, so give it samples that they did not train
-            on. Any other may be fitted on the training samples.
+            "auto" chooses and calibrates on the samples of X that the members did not
+            train on. If there are too few, the earlier choice stands.
         X : array-like, sparse matrix or frame of shape (n_samples, n_features)
             The samples that the aggregator learns from.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
@@ -293,19 +301,14 @@ class BaseEnsemble(MetaEstimator):
         """
         check_fitted(self, "aggregator_")
         data = self._class_weighted(self._labelled(X, y, sample_weight))
-        return self._copy_under(aggregator, data)
-
-    def _copy_under(
-        self, aggregator: Any, data: TrainingSet, chosen: Any = None
-    ) -> Self:
-        """Return a copy with this ``aggregator`` parameter, fitted on ``data``.
-
-        If what it stands for is already ``chosen``, nothing is validated.
-        """
-        other = copy.deepcopy(self)
+        other, new = copy.deepcopy(self), surely_new(data, self._seen)
         other.aggregator = aggregator
-        other._set_selection(Selection())
-        other._fit_aggregator(chosen or other._choose_aggregator(data), data)
+        param, folds = other._aggregator_param(self.aggregator_), []
+        unseen = data if new is None else data.subset(new, traced=True)
+        if new is None or len(new) >= FEWEST_SAMPLES:
+            folds = automatic_folds(unseen, derive_seed(self._seed, FOLDS))
+        chosen = other._choose_aggregator(param, self._scoring({}, data), unseen, folds)
+        other._fit_aggregator(chosen, data, keeps_mean=param.calibrates)
         return other
 
     def embed(self, X: Samples) -> Array:

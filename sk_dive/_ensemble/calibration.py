@@ -14,27 +14,24 @@ from scipy.optimize import minimize
 from sk_dive._data.types import Array
 from sk_dive.aggregation._mixing import correct, shares, temper
 
-#: The limits of minus the log temperature, and of a class's log scale.
-_SHARPNESS, _LOG_SCALE = (-3.5, 1.2), (-5.0, 5.0)
-#: The pulls of those two towards 0, before they are divided by the number of samples.
-_SHARPNESS_PULL, _SCALE_PULL = 4.0, 1.0
-#: What did not happen in n samples may still happen this often in n: the rule of three.
-_UNSEEN = 3
+#: The limits of minus the log temperature, and its pull towards 0, in samples.
+_SHARPNESS = (-3.5, 1.2), 4.0
+#: The same for the logarithm of a class's scale.
+_LOG_SCALE = (-5.0, 5.0), 1.0
 
 
-def fit_temperature(
-    proba: Array, y: Array, weight: Array, *, any_rates: bool
-) -> dict[str, float]:
-    """Return the ``temperature`` of least log loss, and the ``offset`` to go with it.
+def fit_temperature(proba: Array, y: Array, weight: Array, n: float) -> dict[str, Any]:
+    """Return the ``temperature`` of least log loss, with its ``scale`` and ``offset``.
 
-    With ``any_rates``, each class may be rescaled too, as its mean will be.
+    The rows stand for n samples, of which fewer move the parameters less.
     """
-    share, rows, (n, n_classes) = shares(weight), np.arange(len(y)), proba.shape
+    share, rows, n_classes = shares(weight), np.arange(len(y)), proba.shape[1]
     logits, rates = _logits(proba), np.bincount(y, share, n_classes)
     # No temperature revives a class that was ruled out. The offset does, by as much as
-    # that happened, and as it may happen unseen in so few samples.
+    # that happened, and as it may happen unseen in so few samples (the rule of three).
     ruled_out = proba[rows, y] == 0
-    offset = (share @ ruled_out + _UNSEEN / (n + 10 * _UNSEEN)) / n_classes
+    # It is divided as the classes are, so that it leaves a rare class rare.
+    offset = (share @ ruled_out + 3 / (n + 30)) * shares(rates + 1 / n)
     truth = share @ np.where(ruled_out, (proba.T * logits).sum(0), logits[y, rows])
 
     def loss_and_gradient(params: Array) -> tuple[float, Array]:
@@ -43,12 +40,14 @@ def fit_temperature(
         slope = sharpness * (np.vdot(weighted, logits) - truth)
         return loss - sharpness * truth, np.r_[slope, weighted.sum(axis=1) - rates]
 
-    pull = np.r_[_SHARPNESS_PULL, np.full(n_classes, _SCALE_PULL)] * (share @ share)
-    bounds = [_SHARPNESS] + [_LOG_SCALE if any_rates else (-1e-9, 1e-9)] * n_classes
-    best = _least(loss_and_gradient, pull, bounds)
+    best = _least(
+        loss_and_gradient, [_SHARPNESS] + [_LOG_SCALE] * n_classes, 1 / n
+    )
     # Rounded, so that the last bits of the members' outputs decide nothing.
     temperature = round(float(np.exp(-best[0])), 2)
-    return {"temperature": temperature, "offset": float(f"{offset:.2g}")}
+    offset = np.array([float(f"{own:.2g}") for own in offset])
+    scale = _plain(np.exp(best[1:]).round(3))
+    return {"temperature": temperature, "scale": scale, "offset": _plain(offset)}
 
 
 def fit_mean(answer: Array, y: Array, weight: Array, aggregator: Any) -> dict[str, Any]:
@@ -69,15 +68,14 @@ def fit_mean(answer: Array, y: Array, weight: Array, aggregator: Any) -> dict[st
     logits, rates = _logits(proba), np.bincount(y, share, n_classes)
     # A frozen member may know a class that these samples lack.
     rates = shares(np.where(rates > 0, rates, share @ proba))
-    offset = aggregator.offset
-    rates = shares(np.maximum(rates * (1 + n_classes * offset) - offset, rates / 2))
+    offset = np.broadcast_to(aggregator.offset, n_classes)
+    rates = shares(np.maximum(rates * (1 + offset.sum()) - offset, rates / 2))
 
     def loss_and_gradient(log_scale: Array) -> tuple[float, Array]:
         loss, weighted = _log_loss(logits, log_scale, share, rates)
         return loss, weighted.sum(axis=1) - rates
 
-    pull = np.full(n_classes, _SCALE_PULL / len(y))
-    best = _least(loss_and_gradient, pull, [_LOG_SCALE] * n_classes)
+    best = _least(loss_and_gradient, [_LOG_SCALE] * n_classes, 1 / len(y))
     return {"scale": _plain(np.exp(best).round(3))}
 
 
@@ -117,9 +115,14 @@ def _log_loss(
 
 def _least(
     loss_and_gradient: Callable[[Array], tuple[float, Array]],
-    pull: Array,
-    bounds: list[tuple[float, float]],
+    priors: list[tuple[tuple[float, float], float]],
+    one_sample: float,
 ) -> Array:
+    bounds, pull = (
+        [own for own, _ in priors],
+        one_sample * np.array([p for _, p in priors]),
+    )
+
     def penalised(params: Array) -> tuple[float, Array]:
         loss, gradient = loss_and_gradient(params)
         return loss + pull @ params**2 / 2, gradient + pull * params

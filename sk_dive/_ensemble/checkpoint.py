@@ -18,20 +18,17 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 from sk_dive._data.version import __version__
 from sk_dive._ensemble.digest import digest
-from sk_dive._ensemble.state import FitParams, FitState
+from sk_dive._ensemble.search import Progress
+from sk_dive._ensemble.train import Context
 from sk_dive._members.kinds import is_net
 from sk_dive._members.members import Members
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.trainer import MemberError
 
 #: These parameters do not change the model, so a fit may resume with other values.
-_NEUTRAL = "checkpoint_dir", "n_jobs", "verbose"
+_NEUTRAL = "checkpoint_dir", "max_time", "n_jobs", "verbose"
 #: A partial file of this age in seconds was left by a process that was killed.
 _ABANDONED = 600
 _PARTIAL = re.compile(r"(\d+)-[0-9a-f]{32}\.partial")
-_CHECKSUM_SIZE = 32
-#: The samples on which members must answer as they did when they were saved.
-_N_PROBED = 8
 
 
 class Probe:
@@ -40,38 +37,40 @@ class Probe:
     No hash of their code can see everything that they read, such as a global.
     """
 
-    def __init__(self, params: FitParams, data: TrainingSet) -> None:
-        rows = np.arange(min(len(data), _N_PROBED))
-        self._data, self._features = data.subset(rows), params.setup.features
+    def __init__(self, context: Context, data: TrainingSet) -> None:
+        rows, setup = np.arange(min(len(data), 8)), context.setup
+        self._data, self._features = data.subset(rows), setup.features
         self._fresh = np.empty(0)
         # A net can answer before it trains, which shows how its module is now built.
-        if (nets := np.array([is_net(member) for member in params.templates])).any():
-            setup = replace(
-                params.setup, reset_weights=bool(params.setup.reset_weights)
-            )
-            with Members(params.templates, self._data, 0, setup) as members:
-                self._fresh = members.outputs(rows, nets).ravel()
+        if nets := [i for i, entry in enumerate(context.entries) if is_net(entry)]:
+            features = setup.features and [setup.features[i] for i in nets]
+            setup = replace(setup, features=features, params=None)
+            setup = replace(setup, reset_weights=bool(setup.reset_weights))
+            with Members(
+                [context.entries[i] for i in nets], self._data, 0, setup
+            ) as own:
+                self._fresh = own.outputs(rows, np.ones(len(nets), dtype=bool)).ravel()
 
-    def outputs(self, state: FitState) -> Array:
-        """Return the outputs of fresh nets and of the members in ``state``."""
-        members, data = state.latest.members or [], self._data
+    def outputs(self, progress: Progress) -> Array:
+        """Return the outputs of fresh nets and of the members that trained last."""
+        assert progress.latest is not None
+        (recipe, state), data = progress.latest, self._data
+        members = state.members or []
+        features = self._features and [self._features[p] for p in recipe.places]
         asked = np.tile([member is not None for member in members], (len(data), 1))
-        try:
-            saved = member_outputs(members, data.X, data.task, asked, self._features)
-        except MemberError:  # The members of a fold may refuse other samples.
-            return self._fresh
+        saved = member_outputs(
+            members, data.X, data.task, asked, features, may_fail=True
+        )
         return np.r_[self._fresh, saved.ravel()]
-
-    def confirms(self, state: FitState, before: Array) -> bool:
-        """Tell whether the outputs are those that were saved with ``state``."""
-        now = self.outputs(state)
-        return now.shape == before.shape and np.allclose(now, before, 1e-5, 1e-7)
 
 
 class Checkpoint:
-    """The file of one fit, in a folder named for the parameters and the ``inputs``."""
+    """The file of one fit, in a folder named for the parameters and the ``inputs``.
 
-    def __init__(self, params: Mapping[str, Any], inputs: Any) -> None:
+    ``seed`` becomes that of the saved fit, if there is one.
+    """
+
+    def __init__(self, params: Mapping[str, Any], inputs: Any, seed: int) -> None:
         parent = params["checkpoint_dir"]
         params = {**params, **dict.fromkeys(_NEUTRAL)}
         try:
@@ -84,13 +83,26 @@ class Checkpoint:
         folder = Path(parent, digest([__version__, FORMAT_VERSION, params, inputs]))
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / "checkpoint.bin"
+        self._saved = self._load()
+        self.seed = self._saved[0].seed if self._saved else seed
 
-    def load(self) -> tuple[FitState, Array] | None:
+    def resume(self, context: Context, data: TrainingSet) -> Progress:
+        """Return the saved progress, unless its members now answer otherwise."""
+        self._probe = Probe(context, data)
+        if self._saved:
+            progress, before = self._saved
+            now = self._probe.outputs(progress)
+            if now.shape == before.shape and np.allclose(now, before, 1e-5, 1e-7, True):
+                return progress
+        return Progress(self.seed)
+
+    def _load(self) -> tuple[Progress, Array] | None:
         """Return the last whole step and its probe's outputs, if one was saved."""
         if not self.path.exists():
             return None
         content = memoryview(self.path.read_bytes())
-        checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
+        size = hashlib.sha256().digest_size
+        checksum, payload = content[:size], content[size:]
         if hashlib.sha256(payload).digest() != checksum:
             raise ValueError(
                 f"The checkpoint {self.path} is damaged, and none of it was loaded; "
@@ -98,9 +110,9 @@ class Checkpoint:
             )
         return pickle.loads(payload)
 
-    def save(self, probe: Probe, state: FitState) -> None:
+    def save(self, progress: Progress) -> None:
         """Replace the file in one step, so that it is always the old or the new."""
-        payload = pickle.dumps((state, probe.outputs(state)), protocol=5)
+        payload = pickle.dumps((progress, self._probe.outputs(progress)), protocol=5)
         for left in self.path.parent.iterdir():
             ours = _PARTIAL.fullmatch(left.name)
             if ours and time.time() - int(ours[1]) > _ABANDONED:

@@ -14,7 +14,6 @@ from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed
 from sk_dive._data.task import MAX_LOSS
 from sk_dive._data.types import Array
-from sk_dive._ensemble.shortlist import Shortlist
 from sk_dive._geometry.neighbors import NeighborIndex, similarity_graph
 from sk_dive._members.members import Members
 from sk_dive._members.trainer import Span
@@ -25,24 +24,15 @@ Record = dict[str, Any]
 
 #: A reward is this minus a loss, so every pair is worth something.
 _BETA = MAX_LOSS + 0.1
-#: A sample's home pair gains this much more, so that it comes before any other.
-_HOME = 100 * _BETA
 #: Losses are smoothed over this many neighbours when the kernel is dense.
 _DENSE_SMOOTHING_NEIGHBORS = 16
 #: A class under this share of the mean class size is too rare to divide.
 _RARE = 0.1
-#: Under a bound, a member keeps its samples if no more than this share would change.
-_BARELY = 0.05
-_TIES, _BACKGROUND = 2**20, 2**20 + 1
 
 
 @dataclass(frozen=True)
 class CurriculumParams:
-    """A curriculum's settings. Pairs hold the first and the last stage's value.
-
-    If it is ``only_stepwise``, members of other kinds take no part. No member holds
-    more samples than the ``bound``.
-    """
+    """A curriculum's settings. Pairs hold the first and the last stage's value."""
 
     n_stages: int
     estimators_per_sample: tuple[int, int]
@@ -54,8 +44,6 @@ class CurriculumParams:
     background: float
     shares_rare_classes: bool
     n_neighbors: int | None
-    only_stepwise: bool
-    bound: int | None = None
 
     def at(self, stage: int, n: int, m: int) -> tuple[int, int, float, float]:
         """Return a stage's k, p, intra and inter, for n samples and m members."""
@@ -63,67 +51,47 @@ class CurriculumParams:
         k = np.interp(progress, [0, 1], np.minimum(self.estimators_per_sample, m))
         p = np.interp(progress, [0, 1], self.capacity) * n / m
         fade = (1 - self.decay) ** stage
-        limits = int(k + 0.5), max(1, math.ceil(min(p, self.bound or n, n) - 1e-9))
+        limits = int(k + 0.5), max(1, math.ceil(min(p, n) - 1e-9))
         return *limits, self.intra * fade, self.inter * fade
 
 
 class Curriculum:
-    """Hands each member the samples that it is good at. Z is their embedding.
-
-    Members that take no part train on their columns of ``fixed_weights`` throughout.
-    With a ``shortlist`` a sample has a few candidates, and else every member is one.
-    """
+    """Hands each member the samples that it is good at. Z is their embedding."""
 
     def __init__(
-        self,
-        params: CurriculumParams,
-        members: Members,
-        Z: Array,
-        seed: int,
-        fixed_weights: Array | None,
-        shortlist: Shortlist | None,
+        self, params: CurriculumParams, members: Members, Z: Array, seed: int
     ) -> None:
-        self.params = params
-        self.members = members
-        self.Z = Z
-        self.seed = seed
-        self.fixed_weights = fixed_weights
-        self.shortlist = shortlist
-        self.takes_part = members.stepwise[: members.pairs.width] | (
-            fixed_weights is None
-        )
-        self.pairs = (
-            shortlist.pairs if shortlist else Pairs.complete(self.takes_part.sum())
-        )
+        self.params, self.members, self.Z, self.seed = params, members, Z, seed
+        self.pairs = members.pairs
 
     def run_stage(
-        self, stage: int, cycles: Sequence[Span], before: Array | None
+        self, stage: int, cycles: Sequence[Span]
     ) -> tuple[Array, list[Record]]:
         """Return the stage's (n_samples, width) assignment, and a record a cycle.
 
         A sample goes to at most k members, and a member takes at most p samples.
         """
-        members, pairs, ties = self.members, self.pairs, derive_seed(self.seed, _TIES)
-        k, p, intra, inter = self.params.at(stage, len(self.Z), pairs.n_members)
+        members, pairs = self.members, self.pairs
+        k, p, intra, inter = self.limits(stage)
         diversity = self._diversity_terms(intra, inter)
         assignment, records = np.empty(0, dtype=bool), list[Record]()
         for span in cycles:
             began = time.perf_counter()
-            losses = members.losses()[:, self.takes_part]
-            reward = pairs.matrix(self._rewards(losses))
+            losses = members.losses()
+            reward = pairs.matrix(self.rewards(losses))
 
             measured = time.perf_counter()
-            proposal = assign(reward, k, p, random_state=ties, **diversity)
+            proposal = assign(reward, k, p, random_state=self.seed, **diversity)
             proposed = objective(proposal, reward, **diversity)
             # The first proposal has no rival: the last stage's may break the limits.
             held = -math.inf
             if records:
                 held = objective(pairs.matrix(assignment), reward, **diversity)
             if accepted := bool(proposed > held):
-                assignment = before = self._worth_a_refit(pairs.pick(proposal), before)
+                assignment = pairs.pick(proposal)
 
             assigned = time.perf_counter()
-            weights = self._of_all(self._with_background(assignment))
+            weights = self.weights(assignment)
             steps = members.fit(weights, span, self.seed)
 
             records.append(
@@ -131,64 +99,44 @@ class Curriculum:
                 | {"objective": max(proposed, held), "accepted": accepted}
                 | {"assigned_loss": _mean_of_known(losses[assignment])}
                 | {"loss_time": measured - began, "assign_time": assigned - measured}
-                | training_record(weights, steps, assigned)
+                | trained(weights, steps, assigned)
             )
             if not (accepted or members.stepwise.any()):
                 break  # No member has changed, so the next proposal would not either.
-        return self._of_all(assignment) > 0, records
+        return assignment, records
 
-    def _with_background(self, assignment: Array) -> Array:
+    def limits(self, stage: int) -> tuple[int, int, float, float]:
+        """Return a stage's k, p, intra and inter."""
+        return self.params.at(stage, len(self.Z), self.pairs.n_members)
+
+    def rewards(self, losses: Array) -> Array:
+        """Return what each pair of a sample and a member is worth."""
+        return _BETA - self._smoothed(losses)
+
+    def weights(self, assignment: Array) -> Array:
         """Weigh each member's own samples, and its background, which never changes.
 
         A member that learns step by step draws on all other samples, less often than
         on its own. A refitted one may take no weights, so it gets a part of them.
         """
-        data, stepwise = self.members.data, self._stepwise
-        held, share = assignment | self.shared[:, None], self.params.background
-        if share and not stepwise.all():
-            rng = np.random.default_rng(derive_seed(self.seed, _BACKGROUND))
-            held |= (rng.random(held.shape, np.float32) < share) & ~stepwise
-        weights = np.where(held, 1.0, share * stepwise) * data.weight[:, None]
-        if self.shortlist and share:  # Background takes only the room that is left.
-            weights *= self.pairs.at_most(
-                self.shortlist.bound, weights > 0, 1 * assignment
-            )
-        return weights
-
-    def _worth_a_refit(self, proposal: Array, before: Array | None) -> Array:
-        """Under a bound, leave a member its samples if they would barely change."""
-        if self.shortlist is None or before is None:
-            return proposal
-        changed, held = (self.pairs.sums(a) for a in (proposal != before, before))
-        return np.where(
-            (changed <= _BARELY * held)[self.pairs.members], before, proposal
+        stepwise, share = (
+            self.members.stepwise[self.pairs.members],
+            self.params.background,
         )
+        held = assignment | self.rare[:, None]
+        if share and not stepwise.all():
+            rng = np.random.default_rng(derive_seed(self.seed, len(self.members)))
+            held |= (rng.random(held.shape, np.float32) < share) & ~stepwise
+        return np.where(held, 1.0, share * stepwise) * self.members.data.weight[:, None]
 
     @cached_property
-    def _stepwise(self) -> Array:
-        """Mark the pairs whose member learns step by step."""
-        return self.members.stepwise[self.members.pairs.members][..., self.takes_part]
-
-    @cached_property
-    def shared(self) -> Array:
+    def rare(self) -> Array:
         """Mark the samples that every member gets: those of a rare class."""
         y = self.members.data.y
         if not self.params.shares_rare_classes or y.ndim == 2:
             return np.zeros(len(y), dtype=bool)
         sizes = np.bincount(y)
         return (sizes < _RARE * sizes[sizes > 0].mean())[y]
-
-    def _of_all(self, own: Array) -> Array:
-        """Add the columns of the members that take no part."""
-        if self.fixed_weights is None:
-            return own
-        weights = np.array(self.fixed_weights)
-        weights[:, self.takes_part] = own
-        return weights
-
-    def _rewards(self, losses: Array) -> Array:
-        reward = _BETA - self._smoothed(losses)
-        return reward + _HOME * self.shortlist.home if self.shortlist else reward
 
     def _smoothed(self, losses: Array) -> Array:
         """Blend each sample's losses with its neighbours' weighted mean.
@@ -245,7 +193,7 @@ def _mean_of_known(losses: Array) -> float:
     return float(known.mean()) if len(known) else math.nan
 
 
-def training_record(weights: Array, steps: int, began: float) -> Record:
+def trained(weights: Array, steps: int, began: float) -> Record:
     """Describe the training on ``weights`` that began at this time."""
     return {
         "steps": steps,
@@ -254,10 +202,14 @@ def training_record(weights: Array, steps: int, began: float) -> Record:
     }
 
 
-def unassigned_record(held: Array, pairs: Pairs) -> Record:
+def start_record(stage: int, held: Array, pairs: Pairs) -> Record:
     """Describe, as a cycle would be, members that hold only the samples of a start."""
     return (
-        {"k": int(held.sum(axis=1).max()), "p": int(pairs.sums(held).max())}
+        {
+            "stage": stage,
+            "k": int(held.sum(axis=1).max()),
+            "p": int(pairs.sums(held).max()),
+        }
         | {"intra": 0.0, "inter": 0.0, "objective": np.nan, "accepted": True}
         | {"assigned_loss": np.nan, "loss_time": 0.0, "assign_time": 0.0}
     )

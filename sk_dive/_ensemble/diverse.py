@@ -8,20 +8,20 @@ from typing import Any
 
 from sk_dive._data.params import check_number, is_auto
 from sk_dive._data.types import Estimator, Seed
-from sk_dive._ensemble.curriculum_path import check_curriculum, curriculum_path
-from sk_dive._ensemble.path import Path
-from sk_dive._ensemble.run import Run
-from sk_dive._ensemble.settings import check_settings
+from sk_dive._ensemble import plans
+from sk_dive._ensemble.assemble import Model
+from sk_dive._ensemble.incremental import EarlierFit
+from sk_dive._ensemble.plans import Plan
+from sk_dive._ensemble.recipes import Recipe, check_curriculum, curriculum, is_free
 from sk_dive._ensemble.staged import StagedEnsemble
-from sk_dive._ensemble.state import FitState
+from sk_dive._ensemble.starts import N_FOLDS
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
-from sk_dive._ensemble.validation import Split
-from sk_dive._ensemble.warm_start import EarlierFit
-from sk_dive._members.kinds import is_incremental
+from sk_dive._ensemble.train import Context
 from sk_dive._members.spec import listed_estimators
+from sk_dive._members.stopping import stopping_early
 
-#: ``n_estimators="auto"`` gives each sample this many members, and is at least this.
-_MEMBERS_A_SAMPLE, _FEWEST_MEMBERS = 3, 10
+#: Under a bound, ``n_estimators="auto"`` gives each sample this many members.
+_MEMBERS_A_SAMPLE = 3
 
 #: The published method, with every addition of this library switched off.
 PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
@@ -43,26 +43,20 @@ PAPER_PARAMS: Mapping[str, Any] = MappingProxyType(
 
 
 class DiverseEnsemble(StagedEnsemble):
-    """The path that classifier and regressor share."""
+    """The recipes that classifier and regressor share."""
 
     samples_per_estimator: int | None
     init_: str | None
-
-    @property
-    def n_estimators_(self) -> int:
-        """The number of members."""
-        return len(self.estimators_)
 
     @property
     def _most_samples(self) -> int | None:
         return self.samples_per_estimator
 
     def _check_params(self) -> None:
-        params, bound = self.get_params(deep=False), self.samples_per_estimator
-        check_number("n_estimators", self.n_estimators, 1, integer=True, also=["auto"])
+        super()._check_params()
+        bound = self.samples_per_estimator
         check_number("samples_per_estimator", bound, 2, integer=True, also=[None])
-        check_settings(params)
-        check_curriculum(params)
+        check_curriculum(self.get_params(deep=False))
         if bound and self.warm_start:
             raise ValueError(
                 f"samples_per_estimator={bound} draws the members' regions anew in "
@@ -73,7 +67,8 @@ class DiverseEnsemble(StagedEnsemble):
         bound = self.samples_per_estimator or math.inf
         if is_auto(self.n_estimators):
             enough = math.ceil(_MEMBERS_A_SAMPLE * n_samples / bound)
-            return max(enough, _FEWEST_MEMBERS, len(listed_estimators(self._spec)))
+            one_a_fold = N_FOLDS * len(listed_estimators(self._spec))
+            return max(enough, one_a_fold, super()._n_members(n_samples))
         if self.n_estimators < (needed := math.ceil(n_samples / bound)):
             raise ValueError(
                 f"n_estimators={self.n_estimators} members of samples_per_estimator="
@@ -82,29 +77,35 @@ class DiverseEnsemble(StagedEnsemble):
             )
         return self.n_estimators
 
-    def _path(
-        self,
-        members: list[Estimator],
-        n_samples: int,
-        earlier: EarlierFit | None,
-        *,
-        whole: bool = False,
-    ) -> Path:
-        params = self.get_params(deep=False) | {"n_estimators": len(members)}
-        epochs, bound = self._epochs(members, n_samples), self.samples_per_estimator
-        return curriculum_path(
-            params,
-            epochs,
-            earlier,
-            whole=whole,
-            mixed=len(set(map(is_incremental, members))) > 1,
-            bound=bound if bound and bound < n_samples else None,
+    def _plan(
+        self, context: Context, earlier: EarlierFit | None
+    ) -> Plan:
+        args = self.get_params(deep=False), context, self._n_members(context.n_samples)
+        if earlier:
+            return plans.diverse_going_on(*args, specialists=earlier.specialists)
+        return plans.diverse(*args)
+
+    def _batch_recipe(self, context: Context) -> Recipe:
+        params, places = self.get_params(deep=False), range(self._n_members(context.n_samples))
+        return curriculum(
+            params, places, context.templates(places), opens=not context.warm
         )
 
-    def _set_run(self, run: Run, state: FitState, split: Split) -> None:
-        super()._set_run(run, state, split)
-        if run.params.warm_members is None:
-            self.init_ = run.last_step.init
+    def _as_trained(self, entries: list[Estimator]) -> list[Estimator]:
+        free = is_free(self.get_params(deep=False), entries)
+        return list(map(stopping_early, entries)) if free else entries
+
+    def _goes_on(self, warm: Mapping[int, Estimator]) -> bool:
+        """Under a set curriculum, refitted members pass on their losses too."""
+        members = [member for member in warm.values() if member is not None]
+        if is_free(self.get_params(deep=False), members):
+            return super()._goes_on(warm)
+        return bool(members)
+
+    def _set_model(self, model: Model, *, warm: bool) -> None:
+        super()._set_model(model, warm=warm)
+        if not warm:
+            self.init_ = model.lead.recipe.init
 
 
 class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
@@ -119,11 +120,12 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     estimator : classifier, list or "tabular", default=None
         The member: any scikit-learn compatible classifier, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
-        (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
+        (name, classifier) pairs is blended, and pairs are searched as ``name__param``.
         "tabular" is a list of those nets and of histogram boosting, for raw tables.
-    n_estimators : int or "auto", default=10
-        The number of members. "auto" is enough under ``samples_per_estimator`` for each
-        sample to have about three, and at least 10.
+    n_estimators : int or "auto", default="auto"
+        The number of members. "auto" is 10 for one model, and five an entry for a list,
+        less those that the blend drops. Under ``samples_per_estimator`` it is enough
+        for each sample to have about three.
     samples_per_estimator : int, default=None
         No member is ever fitted on more samples than this, and the fit's cost grows
         only in line with ``n_samples``. It lets a slow model learn from a big table;
@@ -139,8 +141,8 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     init : {"auto", "kmeans", "cells", "bootstrap"} or None, default="auto"
         The members' samples before any loss is measured: regions of the embedding,
         each region's classes dealt to different members, or draws with replacement.
-        None starts from untrained nets. "auto" starts from generalists, and lets
-        validation say how far they specialise. The curriculum runs to its end if you
+        None starts from untrained nets. "auto" lets validation choose between
+        generalists and specialists. The curriculum runs to its end if you
         set this, ``estimators_per_sample``, ``capacity`` or ``steps_per_cycle``.
     estimators_per_sample : int, pair of int or "auto", default="auto"
         The most members that hold one sample, as (first stage, last stage) or one
@@ -185,6 +187,9 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     cv : "auto", int, splitter or list of (train, test) positions, default="auto"
         The folds on which choices are validated. "auto" takes the cheapest that are
         reliable at this size, and none if there is nothing to choose.
+    max_time : float, default=None
+        The seconds after which :meth:`fit` ends with the best model that it finished.
+        The first candidate always finishes, and so does one member's own ``fit``.
     scoring : str or callable, default=None
         The scikit-learn scorer, or its name, that the choices and early stopping raise.
         With None the choices go by log loss, or by the Brier score if no member has
@@ -226,8 +231,8 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     n_estimators_ : int
         The number of members.
     init_ : str or None
-        The start of the members that were kept. It is "subsets" for the generalists
-        under ``samples_per_estimator``.
+        The start of the members that were kept. Generalists have "folds" if each was
+        blind to one, and "subsets" under ``samples_per_estimator``.
     assignment_ : ndarray of bool, shape (n_samples, n_estimators)
         Which member held which row of X at the end. It is a sparse array if
         ``samples_per_estimator`` is less than ``n_samples``.
@@ -243,8 +248,9 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         The chosen candidate's score on the validation samples, or NaN if there were
         none. They also chose it, so it is slightly optimistic.
     selection_ : dict of lists
-        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
-        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
+        The leaderboard: each ``candidate``, the ``score`` that chose (greater is
+        better), ``score_se``, ``chosen``, ``validation_score``, ``stage``, its
+        ``weight`` in the model, its ``fit_time``, and a ``note`` if it has no score.
     history_ : dict of lists
         One entry a cycle that was kept, or with samples set aside one for each that
         ran: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
@@ -280,7 +286,7 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
     def __init__(
         self,
         estimator: Any = None,
-        n_estimators: int | str = 10,
+        n_estimators: int | str = "auto",
         *,
         samples_per_estimator: int | None = None,
         n_stages: int = 4,
@@ -301,6 +307,7 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         reset_weights: bool | None = None,
         devices: Any = None,
         cv: Any = "auto",
+        max_time: float | None = None,
         scoring: Any = None,
         class_weight: Any = None,
         validation_fraction: float | None = None,
@@ -334,6 +341,7 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         self.reset_weights = reset_weights
         self.devices = devices
         self.cv = cv
+        self.max_time = max_time
         self.scoring = scoring
         self.class_weight = class_weight
         self.validation_fraction = validation_fraction
@@ -358,139 +366,22 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     estimator : regressor, list or "tabular", default=None
         The member: any scikit-learn compatible regressor, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetRegressor`. A list of regressors or of
-        (name, regressor) pairs is cycled, and pairs are searched as ``name__param``.
+        (name, regressor) pairs is blended, and pairs are searched as ``name__param``.
         "tabular" is a list of those nets and of histogram boosting, for raw tables.
-    n_estimators : int or "auto", default=10
-        The number of members. "auto" is enough under ``samples_per_estimator`` for each
-        sample to have about three, and at least 10.
-    samples_per_estimator : int, default=None
-        No member is ever fitted on more samples than this, and the fit's cost grows
-        only in line with ``n_samples``. It lets a slow model learn from a big table;
-        see :doc:`/big_tables`. It rules out ``warm_start`` and :meth:`partial_fit`.
-    n_stages : int, default=4
-        The most stages. The limits and the diversity weights move between them.
-    cycles_per_stage : int, default=1
-        The most cycles in a stage. A cycle measures the members' losses, proposes an
-        assignment, keeps it if it is better, and trains the members on their samples.
-    steps_per_cycle : int or "auto", default="auto"
-        The mini-batch steps that a member which learns step by step takes in a cycle.
-        "auto" spreads over the fit as many as it would take alone on all samples.
-    init : {"auto", "kmeans", "cells", "bootstrap"} or None, default="auto"
-        The members' samples before any loss is measured: regions of the embedding,
-        which "cells" also means here, or draws with replacement.
-        None starts from untrained nets. "auto" starts from generalists, and lets
-        validation say how far they specialise. The curriculum runs to its end if you
-        set this, ``estimators_per_sample``, ``capacity`` or ``steps_per_cycle``.
-    estimators_per_sample : int, pair of int or "auto", default="auto"
-        The most members that hold one sample, as (first stage, last stage) or one
-        number for both. Capped at ``n_estimators``. "auto" follows from the start.
-    capacity : float, pair of float or "auto", default="auto"
-        The most samples that one member holds, in multiples of ``n_samples /
-        n_estimators``, given in the same way. "auto" is ``estimators_per_sample + 1``.
-    intra_diversity : float, default=0.1
-        The reward for a member whose samples are not redundant. At 1, a sample in
-        ground that the member has not covered is worth about one unit of loss.
-    inter_diversity : float, default=0.1
-        The reward for pairs of members that cover the data between them, on the same
-        scale.
-    diversity_decay : float, default=0.2
-        Both rewards are multiplied by ``1 - diversity_decay`` after each stage.
-    loss_smoothing : float or "auto", default="auto"
-        The share of a sample's loss that is taken from its neighbours, so that members
-        divide the samples by region. 0 is the paper. "auto" follows from the start and
-        the kind of member.
-    background : float or "auto", default="auto"
-        How much each member trains on the other samples: their weight if it learns
-        step by step, or else the share of them that it gets. 0 is the paper. "auto"
-        follows from the start and the kind of member.
-    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
-        The space in which neighbours are found. "auto" is learned from the targets, and
-        takes gaps, sparse matrices, text and images. "passthrough" is X itself.
-        "last_layer" is what a briefly trained net feeds its last layer.
-    n_neighbors : int or None, default=16
-        The neighbours of each sample in the similarity graph. None is the dense kernel,
-        whose memory grows with the square of ``n_samples``.
-    aggregator : str or aggregator, default="auto"
-        How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses an average or a router by validation, and calibrates it.
-    engine : {"auto", "stacked", "separate"}, default="auto"
-        Whether nets train as one tensor program, or one by one. "auto" stacks where
-        that is correct and faster.
-    reset_weights : bool or None, default=None
-        For a net whose module is an instance: True gives each member new weights, False
-        keeps the given ones, and None keeps them with a warning.
-    devices : list, default=None
-        Torch devices over which nets are spread. None leaves each net's own.
-    cv : "auto", int, splitter or list of (train, test) positions, default="auto"
-        The folds on which choices are validated. "auto" takes the cheapest that are
-        reliable at this size, and none if there is nothing to choose.
     scoring : str or callable, default=None
         The scikit-learn scorer, or its name, that the choices and early stopping raise.
         With None the choices go by squared error, and all else by R².
-    validation_fraction : float, default=None
-        The share of the samples that is never trained on, and that validates in place
-        of ``cv``. Every stage is then scored. Ignored if :meth:`fit` gets ``X_val``.
-    early_stopping : bool, default=False
-        Whether to stop when the validation score stalls, and restore the best stage.
-        Without ``X_val``, ``validation_fraction`` or ``cv``, a tenth is set aside.
-    n_iter_no_change : int, default=3
-        Early stopping ends the fit after this many stages without a better score.
-    checkpoint_dir : str or path, default=None
-        A folder in which each stage is saved, so that the same :meth:`fit` call
-        resumes.
-    replay_size : int, default=5000
-        The most samples that :meth:`partial_fit` keeps from earlier batches.
-    n_jobs : int, default=None
-        How many members are trained at once, through joblib. The model is the same.
-    warm_start : bool, default=False
-        Whether :meth:`fit` runs the stages again from copies of the fitted members.
-        It raises if the targets, the features, ``n_estimators`` or ``devices`` changed,
-        or the parameters of a member that learns step by step.
-    random_state : int, RandomState instance or None, default=None
-        Seeds everything. Each member's own ``random_state`` is replaced by a seed from
-        it.
-    verbose : int, default=0
-        Above 0, shows a progress bar.
 
     Attributes
     ----------
     estimators_ : list of regressors
         The fitted members. A constant predictor stands in for one that had no samples.
-    n_estimators_ : int
-        The number of members.
-    init_ : str or None
-        The start of the members that were kept. It is "subsets" for the generalists
-        under ``samples_per_estimator``.
-    assignment_ : ndarray of bool, shape (n_samples, n_estimators)
-        Which member held which row of X at the end. It is a sparse array if
-        ``samples_per_estimator`` is less than ``n_samples``.
-    aggregator_ : aggregator
-        The fitted aggregator.
-    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
-        The positions in X of the samples that the aggregator was given.
-    embedding_ : transformer or None
-        The fitted embedding, if one was needed; see :meth:`embed`.
-    engine_ : {"stacked", "separate", "mixed"}
-        How the members were trained.
-    validation_score_ : float
-        The chosen candidate's score on the validation samples, or NaN if there were
-        none. They also chose it, so it is slightly optimistic.
-    selection_ : dict of lists
-        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
-        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
-    history_ : dict of lists
-        One entry a cycle that was kept, or with samples set aside one for each that
-        ran: ``stage``, the limits ``k`` and ``p``, the weights ``intra``
-        and ``inter``, ``objective``, ``accepted``, ``assigned_loss``, ``steps``,
-        ``rows_trained``, and the seconds ``loss_time``, ``assign_time`` and
-        ``train_time``. With validation, ``validation_score`` is NaN but in a stage's
-        last cycle.
-    best_stage_ : int
-        The stage that early stopping restored, counted from 0. Absent without it.
-    n_features_in_ : int
-        The number of features seen in :meth:`fit`, if X had columns.
-    feature_names_in_ : ndarray of shape (`n_features_in_`,)
-        Their names, if X had names that are all strings.
+
+    See Also
+    --------
+    DiverseEnsembleClassifier : Describes all the other parameters and attributes.
+        Only ``class_weight`` and ``classes_`` are missing here, and ``init="cells"``
+        means "kmeans".
 
     Examples
     --------
@@ -509,7 +400,7 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     def __init__(
         self,
         estimator: Any = None,
-        n_estimators: int | str = 10,
+        n_estimators: int | str = "auto",
         *,
         samples_per_estimator: int | None = None,
         n_stages: int = 4,
@@ -530,6 +421,7 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
         reset_weights: bool | None = None,
         devices: Any = None,
         cv: Any = "auto",
+        max_time: float | None = None,
         scoring: Any = None,
         validation_fraction: float | None = None,
         early_stopping: bool = False,
@@ -562,6 +454,7 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
         self.reset_weights = reset_weights
         self.devices = devices
         self.cv = cv
+        self.max_time = max_time
         self.scoring = scoring
         self.validation_fraction = validation_fraction
         self.early_stopping = early_stopping

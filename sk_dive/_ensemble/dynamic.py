@@ -1,17 +1,22 @@
 """An aggregator over any list of models."""
 
+import time
 import warnings
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from sk_dive._data.checks import encode
+from sk_dive._data.clock import Clock, OutOfTime
 from sk_dive._data.params import check_number, derive_seed
 from sk_dive._data.rows import chunks, n_rows, take_rows
+from sk_dive._data.seen import sketch, surely_new
 from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
@@ -19,13 +24,20 @@ from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.base import BaseEnsemble
 from sk_dive._ensemble.routing import route
 from sk_dive._ensemble.seeds import FOLDS, MEMBERS
-from sk_dive._ensemble.tasks import EnsembleClassifierMixin
-from sk_dive._ensemble.validation import Rows, check_cv, user_folds
-from sk_dive._members.alone import fit_alone, numbered
-from sk_dive._members.fitting import Recipe
+from sk_dive._ensemble.selection import SKIPPED, noted
+from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
+from sk_dive._ensemble.validation import (
+    FEWEST_SAMPLES,
+    Rows,
+    automatic_folds,
+    check_cv,
+    user_folds,
+)
+from sk_dive._members.alone import fit_alone, numbered, seconds_alone
+from sk_dive._members.fitting import MemberConfig, stand_in
 from sk_dive._members.kinds import holds_net, is_frozen
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.spec import listed_estimators, templates
+from sk_dive._members.spec import entry_names, listed_estimators, templates
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
 
@@ -33,7 +45,180 @@ from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
 _NEIGHBOR_ROUTERS = KNORAU, KNORAE, OLA, LCA, LocalLoss, DCSKNN
 
 
-class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
+class DynamicSelection(BaseEnsemble):
+    """The fit that classifier and regressor share."""
+
+    _spec_name = "estimators"
+    estimators: Any
+    cv: Any
+    max_time: float | None
+    n_jobs: int | None
+
+    def fit(
+        self,
+        X: Samples,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Train the members and the aggregator.
+
+        If this fails or is interrupted, the ensemble is as it was before the call.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            Or anything else that the members take: texts, images, ``SliceDict``.
+        y : array-like of shape (n_samples,)
+            Class labels or numbers. A regressor also takes (n_samples, n_targets).
+        sample_weight : array-like of shape (n_samples,), default=None
+            For numbers and texts, a weight of 2 equals a repeated sample. A sample of
+            weight 0 has no influence.
+        groups : array-like of shape (n_samples,), default=None
+            Each sample's person, site or other group. No group is on both sides of a
+            fold.
+        **fit_params : dict
+            Passed to the members that request them by metadata routing.
+
+        Returns
+        -------
+        self : object
+        """
+        with self._restored_on_error():
+            self._fit(
+                X, y, sample_weight, groups, self._with_groups(fit_params, groups)
+            )
+        return self
+
+    def _fit(
+        self,
+        X: Samples,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        fit_params: Mapping[str, Any],
+    ) -> None:
+        self._check_params()
+        clock, m = Clock(self.max_time), len(listed_estimators(self.estimators))
+        members = templates(
+            self.estimators, m, labels=is_classifier(self), name="estimators"
+        )
+        data = self._prepare(members, X, y, sample_weight, groups, fit_params)
+        data = self._class_weighted(self._with_frozen_classes(data, members))
+        params = self._route_fit_params(fit_params, data, m) or [{}] * m
+        configs = [
+            MemberConfig(
+                i, model, derive_seed(self._seed, MEMBERS, i), params=params[i]
+            )
+            for i, model in enumerate(members)
+            if not is_frozen(model)
+        ]
+        param = self._aggregator_param()
+        learns = param.given is None or param.given.needs_outputs
+        folds = self._folds(data, X, y, groups) if configs and learns else []
+        trained = _train(configs, data, folds, self.n_jobs, clock)
+
+        ready = np.array(
+            [is_frozen(own) or i in trained for i, own in enumerate(members)]
+        )
+        for config in configs:
+            own = trained.get(config.index)
+            members[config.index] = own.member if own else stand_in(data, data.weight)
+        self._set_members(members, ready)
+        self._seen = sketch(data) if configs else None
+        # The user's own folds say which samples must be kept apart, for a router too.
+        if isinstance(self.cv, Integral) or not folds:
+            folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
+        outputs_of = partial(self._fair_outputs, data, trained)
+        scoring = self._scoring(fit_params, data)
+        chosen = self._choose_aggregator(param, scoring, data, folds, outputs_of)
+        self._fit_aggregator(chosen, data, outputs_of, keeps_mean=param.calibrates)
+        self._record_members(trained)
+
+    def _record_members(self, trained: Mapping[int, "_Trained"]) -> None:
+        """Add to the leaderboard each member's time, or that it was skipped."""
+        table = self.selection_
+        for index, name in enumerate(entry_names(self._member_entries())):
+            if index not in self._active:
+                for key, value in noted(name, SKIPPED).items():
+                    table[key].append(value)
+            elif index in trained and name in table["candidate"]:
+                table["fit_time"][table["candidate"].index(name)] = trained[
+                    index
+                ].seconds
+
+    def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
+        data = super()._labelled(X, y, sample_weight)
+        new = surely_new(data, self._seen)
+        if new is not None and not len(new) and len(data) >= FEWEST_SAMPLES:
+            warnings.warn(
+                "These seem to be the samples that the members were trained on, where "
+                "one that memorises looks perfect; only fit has out-of-fold outputs. "
+                "Pass samples that fit did not see.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return data
+
+    def _check_params(self) -> None:
+        if not isinstance(self.estimators, list | tuple):
+            raise ValueError(
+                f"estimators={self.estimators!r} is not valid; pass a list of "
+                "estimators or of (name, estimator) pairs. For the members of a "
+                "fitted ensemble, pass [FrozenEstimator(m) for m in its estimators_]."
+            )
+        check_cv(self.cv)
+        check_number("max_time", self.max_time, above=True, also=[None])
+        check_number("n_jobs", self.n_jobs, -np.inf, integer=True, also=[None])
+
+    def _with_frozen_classes(
+        self, data: TrainingSet, pool: list[Estimator]
+    ) -> TrainingSet:
+        return data
+
+    def _folds(self, data: TrainingSet, X: Samples, y: Any, groups: Any) -> list[Rows]:
+        """Give folds in which no sample that can be memorised is on both sides."""
+        everything = np.arange(len(data))
+        if isinstance(self.cv, Integral):
+            dealt = deal_folds(data, int(self.cv), derive_seed(self._seed, FOLDS))
+            folds = [(everything, test) for test in dealt]
+        else:
+            folds = [
+                (data.position[train], np.setdiff1d(data.position[test], -1))
+                for train, test in user_folds(self.cv, data, X, y, groups)
+            ]
+            missed = np.setdiff1d(everything, np.hstack([[], *(f[1] for f in folds)]))
+            if len(missed):
+                raise ValueError(
+                    f"cv={self.cv!r:.200} leaves {len(missed)} samples out of every "
+                    "test set; pass folds that cover all samples, such as KFold's."
+                )
+        always = np.flatnonzero(contested(data))
+        folds = [
+            (np.union1d(np.setdiff1d(train, np.r_[test, -1]), always), test)
+            for train, test in folds
+        ]
+        return [(train, test) for train, test in folds if len(train) and len(test)]
+
+    def _fair_outputs(
+        self, data: TrainingSet, trained: Mapping[int, "_Trained"], rows: Array
+    ) -> Array:
+        """Answer for training samples out of fold, or else by asking the member."""
+        asked = np.ones((len(rows), len(self.estimators_)), dtype=bool)
+        for index, own in trained.items():
+            asked[:, index] = ~own.held_out[rows]
+        outputs = self._outputs(take_rows(data.X, rows), asked)
+        for index, own in trained.items():
+            outputs[:, index] += own.answers[rows]
+        return outputs
+
+    def _training_method(self, member: Estimator) -> str:
+        return "fit"
+
+
+class DynamicSelectionClassifier(EnsembleClassifierMixin, DynamicSelection):
     """Put an aggregator over any list of classifiers, fitted or not.
 
     A member wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as it is, so
@@ -48,7 +233,7 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         ``name__param``.
     aggregator : str or aggregator, default="auto"
         How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses an average or a router by validation, and calibrates it.
+        "auto" chooses an average, a blend or a router by validation, and calibrates it.
     embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
         The space in which the aggregator sees samples. "auto" is learned from the
         labels, and takes gaps, sparse matrices and text. "passthrough" is X itself.
@@ -56,6 +241,9 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         The folds. An integer makes that many shuffled, stratified folds, or one for
         each sample if there are fewer. Otherwise every sample must be in a test set.
         Unused if all members are frozen, or the aggregator learns nothing.
+    max_time : float, default=None
+        The seconds after which :meth:`fit` trains no further member. The cheapest come
+        first, and one always finishes.
     scoring : str or callable, default=None
         The scikit-learn scorer, or its name, by which "auto" chooses. With None it
         chooses by a proper loss, and reports accuracy.
@@ -83,8 +271,7 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         The chosen candidate's score on the validation samples, or NaN if there were
         none. They also chose it, so it is slightly optimistic.
     selection_ : dict of lists
-        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
-        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
+        The leaderboard, as in :class:`DiverseEnsembleClassifier`.
     n_features_in_ : int
         The number of features seen in :meth:`fit`.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -103,8 +290,6 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
     array([0, 2])
     """
 
-    _spec_name = "estimators"
-
     def __init__(
         self,
         estimators: Any,
@@ -112,6 +297,7 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         aggregator: Any = "auto",
         embedding: Any = "auto",
         cv: Any = 5,
+        max_time: float | None = None,
         scoring: Any = None,
         class_weight: Any = None,
         n_jobs: int | None = None,
@@ -121,6 +307,7 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         self.aggregator = aggregator
         self.embedding = embedding
         self.cv = cv
+        self.max_time = max_time
         self.scoring = scoring
         self.class_weight = class_weight
         self.n_jobs = n_jobs
@@ -161,109 +348,6 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
             best[disputed] = self._combined(routed).argmax(axis=1)
         return best
 
-    def fit(
-        self,
-        X: Samples,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        **fit_params: Any,
-    ) -> Self:
-        """Train the members and the aggregator.
-
-        If this fails or is interrupted, the ensemble is as it was before the call.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
-            Or anything else that the members take: texts, images, ``SliceDict``.
-        y : array-like of shape (n_samples,)
-            Class labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            For numbers and texts, a weight of 2 equals a repeated sample. A sample of
-            weight 0 has no influence.
-        groups : array-like of shape (n_samples,), default=None
-            Each sample's person, site or other group. No group is on both sides of a
-            fold.
-        **fit_params : dict
-            Passed to the members that request them by metadata routing.
-
-        Returns
-        -------
-        self : object
-        """
-        with self._restored_on_error():
-            self._fit(
-                X, y, sample_weight, groups, self._with_groups(fit_params, groups)
-            )
-        return self
-
-    def _fit(
-        self,
-        X: Samples,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        fit_params: Mapping[str, Any],
-    ) -> None:
-        self._check_params()
-        m = len(listed_estimators(self.estimators))
-        pool = templates(self.estimators, m, labels=True, name="estimators")
-        data = self._prepare(pool, X, y, sample_weight, groups, fit_params)
-        data = self._with_frozen_classes(data, pool)
-        checksum, data = _label_checksum(data), self._class_weighted(data)
-        params = self._route_fit_params(fit_params, data, len(pool)) or [{}] * len(pool)
-        recipes = [
-            Recipe(i, model, derive_seed(self._seed, MEMBERS, i), params=params[i])
-            for i, model in enumerate(pool)
-            if not is_frozen(model)
-        ]
-        given = self._given_aggregator()
-        learns = given is None or given.needs_outputs
-        folds = self._folds(data, X, y, groups) if recipes and learns else []
-        # Nets in threads would share torch's generator.
-        nets = any(map(holds_net, pool))
-        with Workers(data, self.n_jobs) as workers:
-            tasks: list[Any] = [(recipe,) for recipe in recipes]
-            fitted = iter(workers.map(fit_alone, tasks, processes_only=nets))
-            tasks = [(recipe, fold) for recipe in recipes for fold in folds]
-            answers = workers.map(_answer_held_out, tasks, processes_only=nets)
-        self._set_members([m if is_frozen(m) else next(fitted) for m in pool])
-        self._trained_on = checksum if recipes else None
-        unseen: dict[int, Array] = {}
-        for (recipe, (_, test)), answer in zip(tasks, answers, strict=True):
-            if recipe.index not in unseen:
-                unseen[recipe.index] = np.zeros((len(data), data.task.n_outputs))
-            unseen[recipe.index][test] = answer
-        outputs_of = self._fair_outputs(data, unseen)
-        # The user's own folds say which samples must be kept apart, for a router too.
-        own_folds = None if isinstance(self.cv, Integral) else folds or None
-        aggregator = self._choose_aggregator(data, outputs_of, own_folds)
-        self._fit_aggregator(aggregator, data, outputs_of)
-
-    def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
-        data = super()._labelled(X, y, sample_weight)
-        if _label_checksum(data) == self._trained_on:
-            warnings.warn(
-                "These seem to be the samples that the members were trained on, where "
-                "one that memorises looks perfect; only fit has out-of-fold outputs. "
-                "Pass samples that fit did not see.",
-                UserWarning,
-                stacklevel=3,
-            )
-        return data
-
-    def _check_params(self) -> None:
-        if not isinstance(self.estimators, list | tuple):
-            raise ValueError(
-                f"estimators={self.estimators!r} is not valid; pass a list of "
-                "classifiers or of (name, classifier) pairs. For the members of a "
-                "fitted ensemble, pass [FrozenEstimator(m) for m in its estimators_]."
-            )
-        check_cv(self.cv)
-        check_number("n_jobs", self.n_jobs, -np.inf, integer=True, also=[None])
-
     def _with_frozen_classes(
         self, data: TrainingSet, pool: list[Estimator]
     ) -> TrainingSet:
@@ -278,67 +362,114 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, BaseEnsemble):
         self.classes_, self._task = classes, Classification(classes)
         return replace(data, y=encode(own, self._task)[data.y], task=self._task)
 
-    def _folds(self, data: TrainingSet, X: Samples, y: Any, groups: Any) -> list[Rows]:
-        """Give folds in which no sample that can be memorised is on both sides."""
-        everything = np.arange(len(data))
-        if isinstance(self.cv, Integral):
-            dealt = deal_folds(data, int(self.cv), derive_seed(self._seed, FOLDS))
-            folds = [(everything, test) for test in dealt]
-        else:
-            folds = [
-                (data.position[train], np.setdiff1d(data.position[test], -1))
-                for train, test in user_folds(self.cv, data, X, y, groups)
-            ]
-            missed = np.setdiff1d(everything, np.hstack([[], *(f[1] for f in folds)]))
-            if len(missed):
-                raise ValueError(
-                    f"cv={self.cv!r:.200} leaves {len(missed)} samples out of every "
-                    "test set; pass folds that cover all samples, such as KFold's."
-                )
-        always = np.flatnonzero(contested(data))
-        folds = [
-            (np.union1d(np.setdiff1d(train, np.r_[test, -1]), always), test)
-            for train, test in folds
+
+class DynamicSelectionRegressor(EnsembleRegressorMixin, DynamicSelection):
+    """Put an aggregator over any list of regressors, fitted or not.
+
+    Parameters
+    ----------
+    estimators : list of regressors or of (name, regressor) pairs
+        The members. Pairs are searched as ``name__param``.
+    scoring : str or callable, default=None
+        The scikit-learn scorer, or its name, by which "auto" chooses. With None it
+        chooses by squared error, and reports R².
+
+    See Also
+    --------
+    DynamicSelectionClassifier : Describes the fit, and all the other parameters and
+        attributes. Only ``class_weight`` and ``classes_`` are missing here.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from sk_dive import DynamicSelectionRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> members = [Ridge(0.1), KNeighborsRegressor(1)]
+    >>> DynamicSelectionRegressor(members, random_state=0).fit(X, y).predict(X).shape
+    (442,)
+    """
+
+    def __init__(
+        self,
+        estimators: Any,
+        *,
+        aggregator: Any = "auto",
+        embedding: Any = "auto",
+        cv: Any = 5,
+        max_time: float | None = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimators = estimators
+        self.aggregator = aggregator
+        self.embedding = embedding
+        self.cv = cv
+        self.max_time = max_time
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+
+class _Trained(NamedTuple):
+    """A member, its answers for the samples that folds ``held_out``, and its time."""
+
+    member: Estimator
+    answers: Array
+    held_out: Array
+    seconds: float
+
+
+def _train(
+    configs: list[MemberConfig],
+    data: TrainingSet,
+    folds: list[Rows],
+    n_jobs: int | None,
+    clock: Clock,
+) -> dict[int, _Trained]:
+    """Fit members on all the samples and in the folds, for as long as there is time."""
+    rounds, trained = [configs], {}
+    if clock.limited:
+        rounds = [
+            [c] for c in sorted(configs, key=lambda c: seconds_alone(data, c.template))
         ]
-        return [(train, test) for train, test in folds if len(train) and len(test)]
+    # Nets in threads would share torch's generator.
+    nets = any(holds_net(config.template) for config in configs)
+    with Workers(data, n_jobs, clock) as workers, suppress(OutOfTime):
+        for some in rounds:
+            tasks = [(config, fold) for config in some for fold in (None, *folds)]
+            results = iter(workers.map(_fit_once, tasks, processes_only=nets))
+            for config in some:
+                member, seconds = next(results)
+                answers = np.zeros((len(data), data.task.n_outputs))
+                held_out = np.zeros(len(data), dtype=bool)
+                for _, test in folds:
+                    answers[test], more = next(results)
+                    held_out[test], seconds = True, seconds + more
+                trained[config.index] = _Trained(member, answers, held_out, seconds)
+            clock.enforced = True
+    return trained
 
-    def _fair_outputs(
-        self, data: TrainingSet, unseen: Mapping[int, Array]
-    ) -> Callable[[Array], Array]:
-        """Answer for training samples from ``unseen``, or else by asking the member."""
 
-        def outputs_of(rows: Array) -> Array:
-            asked = np.ones((len(rows), len(self.estimators_)), dtype=bool)
-            for index, answers in unseen.items():
-                asked[:, index] = ~answers[rows].any(axis=1)
-            outputs = self._outputs(take_rows(data.X, rows), asked)
-            for index, answers in unseen.items():
-                outputs[:, index] += answers[rows]
-            return outputs
-
-        return outputs_of
-
-    def _training_method(self, member: Estimator) -> str:
-        return "fit"
+def _fit_once(
+    data: TrainingSet, config: MemberConfig, fold: Rows | None
+) -> tuple[Any, float]:
+    """Return the member, or in a fold its held-out answers, and the seconds taken."""
+    began = time.perf_counter()
+    result = fit_alone(data, config, fold and fold[0])
+    if fold:
+        with numbered(config.index):
+            X = take_rows(data.X, fold[1])
+            result = member_outputs([result], X, data.task, may_fail=True)[:, 0]
+    return result, time.perf_counter() - began
 
 
 def _keeps_unanimity(aggregator: Any) -> bool:
     """Tell whether a class that all members name is sure to be the answer."""
     corrections = (getattr(aggregator, name, 0) for name in ("scale", "offset"))
     return type(aggregator) in _NEIGHBOR_ROUTERS and not any(map(np.ptp, corrections))
-
-
-def _answer_held_out(data: TrainingSet, recipe: Recipe, fold: Rows) -> Array:
-    train, test = fold
-    member = fit_alone(data, recipe, train)
-    with numbered(recipe.index):
-        X = take_rows(data.X, test)
-        return member_outputs([member], X, data.task, may_abstain=True)[:, 0]
-
-
-def _label_checksum(data: TrainingSet) -> int:
-    """Recognise a training set by its labels, in the order that its samples set."""
-    return zlib.crc32(data.y.astype("<i8").tobytes())
 
 
 def _check_labels(index: int, known: Array, classes: Array) -> None:

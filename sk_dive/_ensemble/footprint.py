@@ -3,42 +3,41 @@
 from sk_dive._data.memory import check_memory
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._ensemble.aggregator import n_aggregator_samples, reads_candidates
-from sk_dive._ensemble.curriculum import CurriculumParams
-from sk_dive._ensemble.shortlist import N_GENERALISTS
-from sk_dive.aggregation import BaseAggregator
-
-#: Bytes for each (sample, member) pair: losses, rewards and the solver's heap.
-_PER_PAIR = 80
-#: Bytes for each entry of the similarity graph, with its copies while it is built.
-_PER_EDGE = 48
-#: Bytes for each member output that an aggregator learns from, with one copy.
-_PER_OUTPUT = 16
+from sk_dive._ensemble.recipes import N_MEMBERS, Recipe
+from sk_dive.aggregation import BaseAggregator, LocalLoss
 
 
 def check_footprint(
     data: TrainingSet,
-    m: int,
-    curriculum: CurriculumParams | None,
-    aggregator: BaseAggregator,
+    recipe: Recipe,
+    aggregator: BaseAggregator | None,
+    bound: int | None,
 ) -> None:
-    """Refuse a fit of m members that is too large, naming its largest part."""
+    """Refuse a recipe that is too large, naming its largest part."""
+    m, curriculum, aggregator = (
+        len(recipe.places),
+        recipe.curriculum,
+        aggregator or LocalLoss(),
+    )
     n, width, n_neighbors = len(data), m, curriculum.n_neighbors if curriculum else 0
-    if curriculum and curriculum.bound:
-        width = min(m, max(N_GENERALISTS, *curriculum.estimators_per_sample))
+    if curriculum and bound:
+        width = min(m, max(N_MEMBERS, *curriculum.estimators_per_sample))
     cells = (width if reads_candidates(aggregator) else m) * data.task.n_outputs
     parts = [
         (
-            _PER_PAIR * n * width,
+            80 * n * width,  # bytes of losses, rewards and the solver's heap
             f"{n:,} samples by n_estimators={m}",
             "pass fewer members, or fewer samples at a time to partial_fit",
         ),
         (
-            _PER_EDGE * n * (n if n_neighbors is None else min(n_neighbors, n)),
+            # bytes for each edge, with its copies while the graph is built
+            48 * n * (n if n_neighbors is None else min(n_neighbors, n)),
             f"the similarity of {n:,} samples with n_neighbors={n_neighbors}",
             "pass a small n_neighbors, such as 16",
         ),
         (
-            _PER_OUTPUT * cells * n_aggregator_samples(aggregator, n, cells),
+            # bytes for each output, with one copy
+            16 * cells * n_aggregator_samples(aggregator, n, cells),
             f"the {data.task.n_outputs:,} outputs of each of n_estimators={m} members",
             "pass fewer members",
         ),

@@ -111,6 +111,10 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         if self._spec_name in params:
             setattr(self, self._spec_name, params.pop(self._spec_name))
         own = self.get_params(deep=False)
+        if {key.partition("__")[0] for key in params} & set(
+            named_estimators(self._spec)
+        ):
+            setattr(self, self._spec_name, self._spec)  # A preset becomes its list.
         for name, old in named_estimators(self._spec).items():
             if name in params and name not in own:
                 new = name, params.pop(name)
@@ -142,7 +146,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
                 )
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Get the routing of fit parameters to the members.
+        """Get the routing of fit parameters to the members and the scorer.
 
         ``sample_weight`` belongs to the ensemble, which passes it on itself.
 
@@ -156,19 +160,26 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
                 callee = self._training_method(member)
                 mapping = MethodMapping().add(caller="fit", callee=callee)
                 router.add(method_mapping=mapping, **{f"member_{index}": member})
+        if callable(scorer := getattr(self, "scoring", None)):
+            mapping = MethodMapping().add(caller="fit", callee="score")
+            router.add(method_mapping=mapping, scorer=scorer)
         return router
 
     def _training_method(self, member: Estimator) -> str:
         return "partial_fit" if is_incremental(member) else "fit"
 
     def _with_groups(self, fit_params: Mapping[str, Any], groups: Any) -> Any:
-        """Add the groups to the fit parameters, if a member requests them."""
+        """Add the groups to the fit parameters, if a member or the scorer asks."""
         if groups is None or not get_config()["enable_metadata_routing"]:
             return fit_params
+        listed = [
+            m for m in listed_estimators(self._spec) if not (is_net(m) or is_frozen(m))
+        ]
+        takers = [(m, self._training_method(m)) for m in listed]
+        takers.append((getattr(self, "scoring", None), "score"))
         requested = any(
-            get_routing_for_object(m).consumes(self._training_method(m), ["groups"])
-            for m in listed_estimators(self._spec)
-            if not (is_net(m) or is_frozen(m))
+            get_routing_for_object(own).consumes(method, ["groups"])
+            for own, method in takers
         )
         return {**fit_params, "groups": groups} if requested else fit_params
 
@@ -178,6 +189,15 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         """Give each member's fit parameters, by method."""
         if not fit_params:
             return None
+        routed, n = (
+            self._routed_params(fit_params, data),
+            len(listed_estimators(self._spec)),
+        )
+        return [
+            dict(routed.get(f"member_{i % max(n, 1)}", {})) for i in range(n_members)
+        ]
+
+    def _routed_params(self, fit_params: Mapping[str, Any], data: TrainingSet) -> Any:
         if not get_config()["enable_metadata_routing"]:
             raise ValueError(
                 f"The fit parameters {sorted(fit_params)} need metadata routing; call "
@@ -188,11 +208,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
             key: PerSample(key) if key in data.metadata else value
             for key, value in fit_params.items()
         }
-        routed = process_routing(self, "fit", **by_name)
-        n_listed = len(listed_estimators(self._spec))
-        return [
-            dict(routed.get(f"member_{i % n_listed}", {})) for i in range(n_members)
-        ]
+        return process_routing(self, "fit", **by_name)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,12 +1,16 @@
 """Score answers on the validation samples, by the user's scorer or a proper loss."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, check_scoring, r2_score
+from sklearn.metrics import check_scoring, r2_score
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sk_dive._data.rows import stack_rows, take_rows
 from sk_dive._data.splits import fold_numbers, units
@@ -15,6 +19,7 @@ from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.digest import digest
 from sk_dive._ensemble.validation import Fold
 from sk_dive._members.aims import aim_of
+from sk_dive._members.fitting import PerSample
 from sk_dive.aggregation._mixing import shares
 
 #: Standard errors come from leaving out each of this many blocks of samples in turn.
@@ -40,6 +45,18 @@ def check_scorer(scoring: Any) -> Any:
     )
 
 
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """The ``scoring`` parameter, the listed members, and the scorer's routed ``params``."""
+
+    scoring: Any = None
+    members: Sequence[Estimator] = ()
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+    def on(self, folds: Sequence[Fold]) -> "Scorer":
+        return Scorer(folds, self.scoring, self.members, self.params)
+
+
 class Scorer:
     """Scores (n_samples, n_outputs) answers for the validation samples of all folds.
 
@@ -51,18 +68,25 @@ class Scorer:
     """
 
     def __init__(
-        self, folds: Sequence[Fold], scoring: Any, members: Sequence[Estimator] = ()
+        self,
+        folds: Sequence[Fold],
+        scoring: Any,
+        members: Sequence[Estimator] = (),
+        params: Mapping[str, Any] | None = None,
     ) -> None:
         parts = [fold.validation for fold in folds]
         self.task = parts[0].task
         self.y = np.concatenate([part.y for part in parts])
         self.weight = np.concatenate([part.weight for part in parts])
+        self.calibration_weight = np.concatenate(list(map(_calibration_weight, folds)))
+        self.n_samples = sum(part.n_repeated for part in parts)
         self.quantile = aim_of(members).quantile if self.y.ndim == 2 else None
         self._brier = bool(members) and not any(
             hasattr(m, "predict_proba") for m in members
         )
         self.is_users = scoring is not None
         self._scorer = check_scorer(scoring)
+        self._fold = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         unit = np.concatenate([units(part) for part in parts])
         self._block = fold_numbers(self.y, unit, _BLOCKS, 0)
         if self.y.ndim == 2:
@@ -71,47 +95,86 @@ class Scorer:
             self._variance = np.where(targets.var(axis=0) > 0, targets.var(axis=0), 1)
         if self._scorer:
             self._X, self._rows, self._own_weight = _unmerged(parts)
-            if np.isnan(self.score(self._any_answer())):
-                raise ValueError(
-                    f"scoring={scoring!r} is undefined on the validation samples, "
-                    f"{self._describe()}; pass more of them, or another scorer."
-                )
+            self._params = _scorer_params(params or {}, parts)
+            self._check_scorer(scoring)
 
     def score(self, answer: Array) -> float:
-        """Return the score that chooses: the scorer's, or else minus a proper loss."""
-        return self._score(answer, np.ones(len(answer), dtype=bool))
+        """Return the score that chooses: the scorer's, or else minus the loss."""
+        if not self._scorer:
+            return -self.loss(answer)
+        return self._by_fold(partial(self._ask_scorer, answer))
+
+    def loss(self, answer: Array) -> float:
+        """Return the mean of a proper loss."""
+        return float(np.average(self._losses(answer), weights=self.weight))
 
     def jackknife(self, answer: Array) -> Array:
-        """Return that score without each block, for :func:`standard_error`."""
+        """Return the score without each block, for :func:`standard_error`."""
         blocks = np.unique(self._block)
         if len(blocks) < 2:
             return np.array([np.nan])
-        return np.array([self._score(answer, self._block != b) for b in blocks])
+        if self._scorer:
+            return np.array(
+                [self._ask_scorer(answer, self._block != b) for b in blocks]
+            )
+        weights = self.weight * self._losses(answer), self.weight
+        loss, weight = (np.bincount(self._block, own)[blocks] for own in weights)
+        return (loss - loss.sum()) / (weight.sum() - weight)
 
     def validation_score(self, answer: Array) -> float:
         """Return the score that is reported: the scorer's, or else accuracy or R²."""
         if self._scorer:
             return self.score(answer)
-        if self.y.ndim == 2:
-            return float(r2_score(self.y, answer, sample_weight=self.weight))
-        labels = answer.argmax(axis=1)
-        return float(accuracy_score(self.y, labels, sample_weight=self.weight))
+        if self.y.ndim == 1:
+            return float(
+                np.average(answer.argmax(axis=1) == self.y, weights=self.weight)
+            )
 
-    def _any_answer(self) -> Array:
+        def r2(kept: Array) -> float:
+            if not np.ptp(self.y[kept]) and not kept.all():
+                return np.nan
+            return float(
+                r2_score(self.y[kept], answer[kept], sample_weight=self.weight[kept])
+            )
+
+        return self._by_fold(r2)
+
+    def _by_fold(self, score: Callable[[Array], float]) -> float:
+        """Average the folds' scores, or pool their samples if one has no score.
+
+        Pooled, the trend between the folds of a time series would pass for skill.
+        """
+        scores = []
+        for fold in range(self._fold[-1] + 1):
+            scores.append(score(self._fold == fold))
+            if np.isnan(scores[-1]):
+                return score(np.ones(len(self.y), dtype=bool))
+        return float(np.average(scores, weights=np.bincount(self._fold, self.weight)))
+
+    def _check_scorer(self, scoring: Any) -> None:
+        """Raise if the scorer fails on a harmless answer, before any member trains."""
         if self.y.ndim == 2:
-            return self.y[::-1]
-        answer = np.random.default_rng(0).random((len(self.y), self.task.n_outputs))
-        return answer / answer.sum(axis=1, keepdims=True)
+            answer = (self.y[::-1] + self.y.mean(axis=0)) / 2
+        else:
+            shape = len(self.y), self.task.n_outputs
+            answer = shares(np.random.default_rng(0).random(shape))
+        try:
+            score = self._call_scorer(answer, np.ones(len(answer), dtype=bool))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"scoring={self._scorer!r} failed on the validation samples, "
+                f"{self._describe()}, with {type(error).__name__}: {error}"
+            ) from error
+        if np.isnan(score):
+            raise ValueError(
+                f"scoring={scoring!r} is undefined on the validation samples, "
+                f"{self._describe()}; pass more of them, or another scorer."
+            )
 
     def _describe(self) -> str:
         if self.y.ndim == 2:
             return f"of which there are {len(self.y)}"
         return f"which hold the classes {self.task.decode(np.unique(self.y)).tolist()}"
-
-    def _score(self, answer: Array, kept: Array) -> float:
-        if self._scorer:
-            return self._ask_scorer(answer, kept[self._rows])
-        return -float(np.average(self._losses(answer), weights=self.weight * kept))
 
     def _losses(self, answer: Array) -> Array:
         if self.y.ndim == 1:
@@ -126,24 +189,71 @@ class Scorer:
         return (errors * (self.quantile - (errors < 0))).mean(axis=1)
 
     def _ask_scorer(self, answer: Array, kept: Array) -> float:
-        rows, weight = self._rows[kept], self._own_weight[kept]
+        """Return NaN for an answer that has no score, as a deviance has none below 0."""
+        try:
+            return self._call_scorer(answer, kept)
+        except ValueError:
+            return np.nan
+
+    def _call_scorer(self, answer: Array, kept: Array) -> float:
+        rows, weight = self._rows[kept[self._rows]], self._own_weight[kept[self._rows]]
         X, y = take_rows(self._X, rows), self.task.decode(self.y[rows])
-        kind = _Classifier if self.y.ndim == 1 else _Regressor
-        model = kind(X, self.y[rows], answer[rows], self.task)
+        params = {
+            name: take_rows(value, rows) if per_sample else value
+            for name, (value, per_sample) in self._params.items()
+        }
         # Not every scorer takes weights, so it gets none that the user did not give.
-        params = {"sample_weight": weight} if np.ptp(self._own_weight) else {}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They would come for every candidate.
-            try:
-                return float(self._scorer(model, X, y, **params))
-            except (AttributeError, TypeError, ValueError) as error:
-                if not kept.all():  # The block held all of a class.
-                    return np.nan
-                raise ValueError(
-                    f"scoring={self._scorer!r} failed on the validation samples, "
-                    f"{self._describe()}, with "
-                    f"{type(error).__name__}: {error}"
-                ) from error
+        if np.ptp(self._own_weight) and not _refuses_weights(self._scorer):
+            params["sample_weight"] = weight
+        with warnings.catch_warnings(action="ignore"):  # They would come for every try.
+            if self.y.ndim == 2:
+                return float(
+                    self._scorer(_Regressor(X, answer[rows], self.task), X, y, **params)
+                )
+            # Metrics refuse a column for a class that y lacks, unless given its label.
+            model, present = (
+                _Classifier(X, answer[rows], self.task),
+                np.unique(self.y[rows]),
+            )
+            if 1 < len(present) < self.task.n_outputs:
+                with suppress(ValueError):
+                    narrow = _Classifier(X, answer[rows], self.task, present)
+                    return float(self._scorer(narrow, X, y, **params))
+            return float(self._scorer(model, X, y, **params))
+
+
+def _refuses_weights(scorer: Any) -> bool:
+    requests = getattr(get_routing_for_object(scorer), "score", None)
+    return getattr(requests, "requests", {}).get("sample_weight") is False
+
+
+def _scorer_params(
+    params: Mapping[str, Any], parts: Sequence[TrainingSet]
+) -> dict[str, tuple[Any, bool]]:
+    """Return each routed parameter's value, and whether it has an item a sample."""
+    found = {}
+    for name, value in params.items():
+        if not isinstance(value, PerSample):
+            found[name] = value, False
+        elif value.name in parts[0].metadata:  # X_val comes with none.
+            found[name] = np.concatenate([p.metadata[value.name] for p in parts]), True
+    return found
+
+
+def _calibration_weight(fold: Fold) -> Array:
+    """Weigh validation samples so that their classes are as common as in training.
+
+    A class that the fold never trained on counts for nothing, since the final members
+    will know it.
+    """
+    training, validation = fold.training, fold.validation
+    if validation.y.ndim == 2:
+        return validation.weight
+    wanted, actual = (
+        shares(np.bincount(own.y, own.weight, own.task.n_outputs))[validation.y]
+        for own in (training, validation)
+    )
+    return validation.weight * wanted / actual * (np.ptp(training.y) > 0)
 
 
 def standard_error(jackknife: Array) -> float:
@@ -166,9 +276,11 @@ def _unmerged(parts: Sequence[TrainingSet]) -> tuple[Samples, Array, Array]:
 class _Answered(BaseEstimator):
     """Stands for a candidate before a scorer, with the answers that it gave for X."""
 
-    def __init__(self, X: Samples, y: Array, answer: Array, task: Any) -> None:
+    def __init__(
+        self, X: Samples, answer: Array, task: Any, present: Any = slice(None)
+    ) -> None:
         self.X = X
-        self.y = y
+        self.present = present
         self.answer = answer
         self.task = task
 
@@ -179,19 +291,14 @@ class _Answered(BaseEstimator):
 
 
 class _Classifier(ClassifierMixin, _Answered):
-    """Has probabilities for the classes of y alone, since metrics refuse any more."""
-
-    @property
-    def _present(self) -> Array:
-        present = np.unique(self.y)
-        return present if len(present) > 1 else np.arange(self.task.n_outputs)
+    """Has probabilities for the classes that are ``present``."""
 
     @property
     def classes_(self) -> Array:
-        return self.task.decode(self._present)
+        return self.task.decode(self.present)
 
     def predict_proba(self, X: Samples) -> Array:
-        return np.minimum(shares(self._recall(X)[:, self._present]), 1)
+        return np.minimum(shares(self._recall(X)[:, self.present]), 1)
 
     def predict(self, X: Samples) -> Array:
         return self.task.decode(self._recall(X).argmax(axis=1))

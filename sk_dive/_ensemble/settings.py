@@ -13,6 +13,7 @@ from sk_dive._ensemble.validation import check_cv
 
 def check_settings(params: Mapping[str, Any]) -> None:
     """Raise on the first parameter that is not valid."""
+    check_number("n_estimators", params["n_estimators"], 1, integer=True, also=["auto"])
     check_number("n_stages", params["n_stages"], 1, integer=True)
     check_number(
         "steps_per_cycle", params["steps_per_cycle"], 1, integer=True, also=["auto"]
@@ -34,6 +35,7 @@ def check_settings(params: Mapping[str, Any]) -> None:
             f"devices={devices!r} is not valid; pass None, or a list such as "
             "['cuda:0', 'cuda:1']."
         )
+    check_number("max_time", params["max_time"], above=True, also=[None])
     check_cv(params["cv"], also=["auto"])
     fraction, folder = params["validation_fraction"], params["checkpoint_dir"]
     check_number(

@@ -9,16 +9,18 @@ import numpy as np
 
 from sk_dive._data.params import check_number, derive_seed, is_auto
 from sk_dive._data.rows import is_slice_container
+from sk_dive._data.task import member_losses
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Array, Estimator, Seed
-from sk_dive._ensemble.path import Path, ending_anywhere, plain_steps, with_opening
-from sk_dive._ensemble.run import Run
+from sk_dive._data.types import Array, Seed
+from sk_dive._ensemble.assemble import Model
+from sk_dive._ensemble.incremental import EarlierFit
+from sk_dive._ensemble.plans import Plan
+from sk_dive._ensemble.recipes import Recipe, plain, stopping
 from sk_dive._ensemble.seeds import SUBSETS
 from sk_dive._ensemble.staged import StagedEnsemble
-from sk_dive._ensemble.state import FitState
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin
-from sk_dive._ensemble.validation import Split
-from sk_dive._ensemble.warm_start import EarlierFit
+from sk_dive._ensemble.train import Context
+from sk_dive._members.kinds import is_default_net, is_frozen
 
 
 class PlainEnsemble(StagedEnsemble):
@@ -28,20 +30,25 @@ class PlainEnsemble(StagedEnsemble):
         """Return the start and its size."""
         raise NotImplementedError
 
-    def _path(
-        self,
-        members: list[Estimator],
-        n_samples: int,
-        earlier: EarlierFit | None,
-        *,
-        whole: bool = False,
-    ) -> Path:
-        steps = plain_steps(*self._start(), self.n_stages)
-        free = is_auto(self.aggregator) and is_auto(self.steps_per_cycle)
-        epochs = self._epochs(members, n_samples)
-        if free and epochs is not None and not (whole or earlier):
-            steps = ending_anywhere(with_opening(steps, epochs))
-        return Path.of(steps)
+    def _plan(
+        self, context: Context, earlier: EarlierFit | None
+    ) -> Plan:
+        """Let validation stop members if the aggregator or their epochs are "auto"."""
+        whole, members = self._batch_recipe(context), context.entries
+        nets = [m.max_epochs for m in members if is_default_net(m)]
+        if is_auto(self.steps_per_cycle) and any(
+            map(is_auto, [self.aggregator, *nets])
+        ):
+            return Plan(whole, [stopping(whole, members, context.n_samples)])
+        return Plan.of(whole)
+
+    def _batch_recipe(self, context: Context) -> Recipe:
+        return plain(range(self._n_members(context.n_samples)), *self._start(), self.n_stages)
+
+    def _set_model(self, model: Model, *, warm: bool) -> None:
+        super()._set_model(model, warm=warm)
+        kept = "stage", "steps", "rows_trained", "train_time", "validation_score"
+        self.history_ = {k: v for k, v in self.history_.items() if k in kept}
 
 
 class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
@@ -58,88 +65,19 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         The number of members.
     n_stages : int, default=4
         The parts into which the fit is cut, for validation and checkpoints.
-    steps_per_cycle : int or "auto", default="auto"
-        The mini-batch steps that a member which learns step by step takes in a stage.
-        "auto" spreads over the fit as many as it would take alone on all samples.
-    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
-        The space in which neighbours are found. "auto" is learned from the targets, and
-        takes gaps, sparse matrices, text and images. "passthrough" is X itself.
-        "last_layer" is what a briefly trained net feeds its last layer.
     aggregator : str or aggregator, default="average"
         How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
         "auto" chooses an average or a router by validation, and calibrates it.
-    engine : {"auto", "stacked", "separate"}, default="auto"
-        Whether nets train as one tensor program, or one by one. "auto" stacks where
-        that is correct and faster.
-    reset_weights : bool or None, default=None
-        For a net whose module is an instance: True gives each member new weights, False
-        keeps the given ones, and None keeps them with a warning.
-    devices : list, default=None
-        Torch devices over which nets are spread. None leaves each net's own.
-    cv : "auto", int, splitter or list of (train, test) positions, default="auto"
-        The folds on which choices are validated. "auto" takes the cheapest that are
-        reliable at this size, and none if there is nothing to choose.
-    scoring : str or callable, default=None
-        The scikit-learn scorer, or its name, that the choices and early stopping raise.
-        With None the choices go by log loss, or by the Brier score if no member has
-        probabilities. All else goes by accuracy.
-    class_weight : dict or "balanced", default=None
-        Multiplies each sample's weight by that of its class, throughout the fit.
-    validation_fraction : float, default=None
-        The share of the samples that is never trained on, and that validates in place
-        of ``cv``. Every stage is then scored. Ignored if :meth:`fit` gets ``X_val``.
-    early_stopping : bool, default=False
-        Whether to stop when the validation score stalls, and restore the best stage.
-        Without ``X_val``, ``validation_fraction`` or ``cv``, a tenth is set aside.
-    n_iter_no_change : int, default=3
-        Early stopping ends the fit after this many stages without a better score.
-    checkpoint_dir : str or path, default=None
-        A folder in which each stage is saved, so that the same :meth:`fit` call
-        resumes.
-    replay_size : int, default=5000
-        The most samples that :meth:`partial_fit` keeps from earlier batches.
-    n_jobs : int, default=None
-        How many members are trained at once, through joblib. The model is the same.
-    warm_start : bool, default=False
-        Whether :meth:`fit` runs the stages again from copies of the fitted members.
-    random_state : int, RandomState instance or None, default=None
-        Seeds everything. Each member's own ``random_state`` is replaced by a seed from
-        it.
-    verbose : int, default=0
-        Above 0, shows a progress bar.
 
     Attributes
     ----------
-    estimators_ : list of classifiers
-        The fitted members. A constant predictor stands in for one that had one class or
-        no samples. Nets take float32 and predict indices into ``classes_``.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
-    assignment_ : ndarray of bool, shape (n_samples, n_estimators)
-        Which member held which row of X at the end.
-    aggregator_ : aggregator
-        The fitted aggregator.
-    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
-        The positions in X of the samples that the aggregator was given.
-    embedding_ : transformer or None
-        The fitted embedding, if one was needed; see :meth:`embed`.
-    engine_ : {"stacked", "separate", "mixed"}
-        How the members were trained.
-    validation_score_ : float
-        The chosen candidate's score on the validation samples, or NaN if there were
-        none. They also chose it, so it is slightly optimistic.
-    selection_ : dict of lists
-        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
-        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
     history_ : dict of lists
         One entry a stage: ``stage``, ``steps``, ``rows_trained``, ``train_time`` in
         seconds, and with validation ``validation_score``.
-    best_stage_ : int
-        The stage that early stopping restored, counted from 0. Absent without it.
-    n_features_in_ : int
-        The number of features seen in :meth:`fit`, if X had columns.
-    feature_names_in_ : ndarray of shape (`n_features_in_`,)
-        Their names, if X had names that are all strings.
+
+    See Also
+    --------
+    DiverseEnsembleClassifier : Describes all the other parameters and attributes.
 
     Examples
     --------
@@ -165,6 +103,7 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         reset_weights: bool | None = None,
         devices: Any = None,
         cv: Any = "auto",
+        max_time: float | None = None,
         scoring: Any = None,
         class_weight: Any = None,
         validation_fraction: float | None = None,
@@ -187,6 +126,7 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         self.reset_weights = reset_weights
         self.devices = devices
         self.cv = cv
+        self.max_time = max_time
         self.scoring = scoring
         self.class_weight = class_weight
         self.validation_fraction = validation_fraction
@@ -202,16 +142,29 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
     def _start(self) -> tuple[str, float]:
         return "all", 1.0
 
-    def _set_run(self, run: Run, state: FitState, split: Split) -> None:
-        super()._set_run(run, state, split)
-        if twins := run.members.twins():
-            warnings.warn(
-                "Members {} and {} came out alike, since they differ only in a seed "
-                "that has no effect; use a member with randomness, or "
-                "BaggingEnsembleClassifier.".format(*twins),
-                UserWarning,
-                stacklevel=4,
-            )
+    def _set_model(self, model: Model, *, warm: bool) -> None:
+        """Warn of copies of one model that answer alike, though not without fault.
+
+        Members that have memorised the samples answer alike here, and may yet differ.
+        """
+        super()._set_model(model, warm=warm)
+        some = model.lead.data.subset(np.arange(min(len(model.lead.data), 1000)))
+        outputs, seen = self._outputs(some.X), dict[tuple[int, bytes], int]()
+        for index in np.flatnonzero(
+            member_losses(outputs, some.y).any(axis=0)
+        ).tolist():
+            key = id(self._member_entries()[index]), outputs[:, index].tobytes()
+            if seen.setdefault(key, index) != index and not is_frozen(
+                model.members[index]
+            ):
+                warnings.warn(
+                    f"Members {seen[key]} and {index} came out alike, since they differ "
+                    "only in a seed that has no effect; use a member with randomness, "
+                    "or BaggingEnsembleClassifier.",
+                    UserWarning,
+                    stacklevel=4,
+                )
+                return
 
 
 class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
@@ -231,92 +184,15 @@ class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
     max_features : int or float, default=1.0
         The columns that each member sees, drawn without replacement: a number, or a
         share.
-    n_stages : int, default=4
-        The parts into which the fit is cut, for validation and checkpoints.
-    steps_per_cycle : int or "auto", default="auto"
-        The mini-batch steps that a member which learns step by step takes in a stage.
-        "auto" spreads over the fit as many as it would take alone on all samples.
-    embedding : {"auto", "passthrough", "last_layer"} or transformer, default="auto"
-        The space in which neighbours are found. "auto" is learned from the targets, and
-        takes gaps, sparse matrices, text and images. "passthrough" is X itself.
-        "last_layer" is what a briefly trained net feeds its last layer.
-    aggregator : str or aggregator, default="average"
-        How the members' outputs become one answer; see :mod:`sk_dive.aggregation`.
-        "auto" chooses an average or a router by validation, and calibrates it.
-    engine : {"auto", "stacked", "separate"}, default="auto"
-        Whether nets train as one tensor program, or one by one. "auto" stacks where
-        that is correct and faster.
-    reset_weights : bool or None, default=None
-        For a net whose module is an instance: True gives each member new weights, False
-        keeps the given ones, and None keeps them with a warning.
-    devices : list, default=None
-        Torch devices over which nets are spread. None leaves each net's own.
-    cv : "auto", int, splitter or list of (train, test) positions, default="auto"
-        The folds on which choices are validated. "auto" takes the cheapest that are
-        reliable at this size, and none if there is nothing to choose.
-    scoring : str or callable, default=None
-        The scikit-learn scorer, or its name, that the choices and early stopping raise.
-        With None the choices go by log loss, or by the Brier score if no member has
-        probabilities. All else goes by accuracy.
-    class_weight : dict or "balanced", default=None
-        Multiplies each sample's weight by that of its class, throughout the fit.
-    validation_fraction : float, default=None
-        The share of the samples that is never trained on, and that validates in place
-        of ``cv``. Every stage is then scored. Ignored if :meth:`fit` gets ``X_val``.
-    early_stopping : bool, default=False
-        Whether to stop when the validation score stalls, and restore the best stage.
-        Without ``X_val``, ``validation_fraction`` or ``cv``, a tenth is set aside.
-    n_iter_no_change : int, default=3
-        Early stopping ends the fit after this many stages without a better score.
-    checkpoint_dir : str or path, default=None
-        A folder in which each stage is saved, so that the same :meth:`fit` call
-        resumes.
-    replay_size : int, default=5000
-        The most samples that :meth:`partial_fit` keeps from earlier batches.
-    n_jobs : int, default=None
-        How many members are trained at once, through joblib. The model is the same.
-    warm_start : bool, default=False
-        Whether :meth:`fit` runs the stages again from copies of the fitted members.
-    random_state : int, RandomState instance or None, default=None
-        Seeds everything. Each member's own ``random_state`` is replaced by a seed from
-        it.
-    verbose : int, default=0
-        Above 0, shows a progress bar.
 
     Attributes
     ----------
-    estimators_ : list of classifiers
-        The fitted members. A constant predictor stands in for one that had one class or
-        no samples. Nets take float32 and predict indices into ``classes_``.
-    classes_ : ndarray of shape (n_classes,)
-        The labels.
     estimators_features_ : list of ndarray, or None
         Each member's columns of X, or None if ``max_features=1.0``.
-    assignment_ : ndarray of bool, shape (n_samples, n_estimators)
-        Which member held which row of X at the end.
-    aggregator_ : aggregator
-        The fitted aggregator.
-    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
-        The positions in X of the samples that the aggregator was given.
-    embedding_ : transformer or None
-        The fitted embedding, if one was needed; see :meth:`embed`.
-    engine_ : {"stacked", "separate", "mixed"}
-        How the members were trained.
-    validation_score_ : float
-        The chosen candidate's score on the validation samples, or NaN if there were
-        none. They also chose it, so it is slightly optimistic.
-    selection_ : dict of lists
-        One entry a candidate: its name ``candidate``, the ``score`` that chose (greater
-        is better), ``score_se``, ``chosen``, ``validation_score`` and ``stage``.
-    history_ : dict of lists
-        One entry a stage: ``stage``, ``steps``, ``rows_trained``, ``train_time`` in
-        seconds, and with validation ``validation_score``.
-    best_stage_ : int
-        The stage that early stopping restored, counted from 0. Absent without it.
-    n_features_in_ : int
-        The number of features seen in :meth:`fit`, if X had columns.
-    feature_names_in_ : ndarray of shape (`n_features_in_`,)
-        Their names, if X had names that are all strings.
+
+    See Also
+    --------
+    RandInitEnsembleClassifier : Has all the other parameters and attributes.
 
     Examples
     --------
@@ -346,6 +222,7 @@ class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         reset_weights: bool | None = None,
         devices: Any = None,
         cv: Any = "auto",
+        max_time: float | None = None,
         scoring: Any = None,
         class_weight: Any = None,
         validation_fraction: float | None = None,
@@ -370,6 +247,7 @@ class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         self.reset_weights = reset_weights
         self.devices = devices
         self.cv = cv
+        self.max_time = max_time
         self.scoring = scoring
         self.class_weight = class_weight
         self.validation_fraction = validation_fraction
@@ -400,12 +278,12 @@ class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         if features := self.estimators_features_:
             self.estimators_features_ = [features[index] for index in kept]
 
-    def _features(self, data: TrainingSet, *, warm: bool) -> list[Array] | None:
+    def _features(self, data: TrainingSet, m: int, *, warm: bool) -> list[Array] | None:
         if not warm:
-            self.estimators_features_ = self._draw_features(data)
+            self.estimators_features_ = self._draw_features(data, m)
         return self.estimators_features_
 
-    def _draw_features(self, data: TrainingSet) -> list[Array] | None:
+    def _draw_features(self, data: TrainingSet, m: int) -> list[Array] | None:
         size = self.max_features
         if size == 1 and not isinstance(size, Integral):
             return None
@@ -418,4 +296,4 @@ class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         check_number("max_features", size, 0, d)
         count = int(size) if isinstance(size, Integral) else max(1, int(size * d))
         rng = np.random.default_rng(derive_seed(self._seed, SUBSETS, 1))
-        return [np.sort(rng.choice(d, count, False)) for _ in range(self.n_estimators)]
+        return [np.sort(rng.choice(d, count, False)) for _ in range(m)]

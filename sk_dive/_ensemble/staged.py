@@ -1,10 +1,8 @@
 """The ensembles that train their members stage by stage: check the input, delegate."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from itertools import cycle, islice
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -12,23 +10,27 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, clone, is_classifier
 from sklearn.utils.metaestimators import available_if
+from tqdm.auto import tqdm
 
 from sk_dive._data.checks import check_weights, declared_task
-from sk_dive._data.params import check_number, derive_seed, is_auto
+from sk_dive._data.clock import Clock
+from sk_dive._data.params import derive_seed, is_auto
+from sk_dive._data.seen import sketch, surely_new
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._ensemble import progress_bar, search
+from sk_dive._ensemble.assemble import Model
 from sk_dive._ensemble.base import BaseEnsemble
-from sk_dive._ensemble.checkpoint import Checkpoint, Probe
-from sk_dive._ensemble.fit import Callback, fit_members
+from sk_dive._ensemble.checkpoint import Checkpoint
 from sk_dive._ensemble.footprint import check_footprint
-from sk_dive._ensemble.path import Path
-from sk_dive._ensemble.progress_bar import ProgressBar
+from sk_dive._ensemble.incremental import EarlierFit
+from sk_dive._ensemble.plans import Plan
+from sk_dive._ensemble.recipes import N_MEMBERS, Recipe
 from sk_dive._ensemble.replay import Replay, next_round
-from sk_dive._ensemble.run import Run
+from sk_dive._ensemble.search import Progress, Rules, Search
 from sk_dive._ensemble.seeds import FOLDS, REPLAY, VALIDATION
-from sk_dive._ensemble.selection import Choice, Selection, default_aggregator
 from sk_dive._ensemble.settings import check_settings
-from sk_dive._ensemble.state import FitParams, FitState, history
+from sk_dive._ensemble.train import Context
 from sk_dive._ensemble.validation import (
     Split,
     batch_split,
@@ -38,24 +40,26 @@ from sk_dive._ensemble.validation import (
     given_split,
     user_folds,
 )
-from sk_dive._ensemble.warm_start import EarlierFit, origins_of
 from sk_dive._members.copies import fresh_copy
-from sk_dive._members.fitting import epochs_alone
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.members import Setup
-from sk_dive._members.presets import tabular
-from sk_dive._members.spec import listed_estimators, templates
+from sk_dive._members.presets import default_net, tabular
+from sk_dive._members.spec import (
+    entry_names,
+    kept_entries,
+    listed_estimators,
+    templates,
+)
 from sk_dive._members.trainer import Budget
-from sk_dive.aggregation import LocalLoss
 
 #: The share that early stopping sets aside when it is given no validation samples.
 _EARLY_STOPPING_FRACTION = 0.1
 #: Fitted members cannot follow a change in these parameters.
 _FIXED_WHILE_WARM = "n_estimators", "max_features", "devices", "class_weight"
 _SEEN_BY_WARM_MEMBERS = (
-    "with warm_start=True the members may have seen every sample. They can overfit "
-    "unnoticed, and the aggregator keeps its earlier settings; pass X_val and y_val, "
-    "or set validation_fraction before the first fit."
+    "with warm_start=True the members may have seen every sample. Those that had "
+    "stopped early stay as they are, and others can overfit unnoticed; pass X_val and "
+    "y_val, or set validation_fraction before the first fit."
 )
 
 
@@ -72,7 +76,7 @@ def _learns_in_batches(ensemble: "StagedEnsemble") -> bool:
 
 
 class StagedEnsemble(BaseEnsemble):
-    """Trains its members along a path. A subclass says which, in ``_path``."""
+    """Trains its members by recipes. A subclass says which, in ``_plan``."""
 
     estimator: Any
     n_estimators: Any
@@ -82,6 +86,7 @@ class StagedEnsemble(BaseEnsemble):
     reset_weights: bool | None
     devices: Any
     cv: Any
+    max_time: float | None
     validation_fraction: float | None
     early_stopping: bool
     n_iter_no_change: int
@@ -93,8 +98,20 @@ class StagedEnsemble(BaseEnsemble):
     assignment_: Any
     #: The share of its samples that the last fit set aside.
     _fraction: float | None
-    _origins: list[Estimator | None]
+    #: The list as it was fitted, the name of its preset, and each member's place in it.
+    _entries: list[Any]
+    _preset: str | None
+    _places: Array
     _settings: dict[str, Any]
+    #: Whether validation stopped some members before their last step.
+    _stopped: bool
+    #: The samples that ``partial_fit`` collects before it trains members from ``fit``.
+    _awaited: int
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of members."""
+        return len(self.estimators_)
 
     @property
     def _most_samples(self) -> int | None:
@@ -102,10 +119,9 @@ class StagedEnsemble(BaseEnsemble):
 
     @property
     def _spec(self) -> Any:
-        if not (isinstance(self.estimator, str) and self.estimator == "tabular"):
-            return self.estimator
-        n_members = self.n_estimators if isinstance(self.n_estimators, Integral) else 10
-        return tabular(max(int(n_members), 1), labels=isinstance(self, ClassifierMixin))
+        if isinstance(self.estimator, str) and self.estimator == "tabular":
+            return tabular(labels=isinstance(self, ClassifierMixin))
+        return self.estimator
 
     def fit(
         self,
@@ -150,42 +166,37 @@ class StagedEnsemble(BaseEnsemble):
         self : object
         """
         with self._restored_on_error():
-            members = self._templates()
+            members, clock = self._templates(), Clock(self.max_time)
             earlier = self._earlier_fit() if self.warm_start else None
             fit_params = self._with_groups(fit_params, groups)
             data = self._prepare(members, X, y, sample_weight, groups, fit_params)
             data = self._class_weighted(data)
-            members = list(islice(cycle(members), self._n_members(len(data))))
             given = self._given_validation(data, X_val, y_val, sample_weight_val)
-            warm = self._warm_members(earlier, len(members), "warm_start=True")
-            if warm and all(member is None for member in warm):
-                # No member has seen a sample, so all can validate.
-                earlier = warm = None
+            warm = self._warm_members(data, earlier, "warm_start=True")
+            earlier = earlier if warm else None
 
             cv, overridden = self.cv, given or self.validation_fraction or earlier
             if not (overridden or isinstance(cv, str | Integral)):
                 cv = user_folds(cv, data, X, y, groups)
-
             checkpoint = self._checkpoint(cv, [data, given, fit_params, warm])
-            saved = checkpoint and checkpoint.load()
-            self._seed = saved[0].seed if saved else self._seed
+            self._seed = checkpoint.seed if checkpoint else self._seed
             if earlier is None:  # Warm members must validate where they did before.
                 self._split_seed = self._seed
 
-            path = self._path(members, len(data), earlier)
-            path = path.with_early_stopping() if self.early_stopping else path
+            context = self._context(data, fit_params, warm, clock)
+            plan = self._plan(context, earlier)
+            plan = plan.going_on(stopped=earlier.stopped) if earlier else plan
+            plan = plan.ending_after_any_stage() if self.early_stopping else plan
+            rules = Rules(
+                self._aggregator_param(earlier and earlier.aggregator),
+                self._scoring(fit_params, data),
+                self.n_iter_no_change if self.early_stopping else None,
+            )
+            chooses = plan.has_choice or rules.aggregator.calibrates
             weight = check_weights(sample_weight, len(data.position))
-            split = self._split(data, given, cv, weight, path, warm=earlier is not None)
-            params = self._fit_params(members, split, path, fit_params, warm)
-
-            patience = self.n_iter_no_change if self.early_stopping else None
-            selection = Selection(patience, costly=bool(path.bound))
-            state, callbacks = FitState(self._seed, selection), []
-            if checkpoint:
-                probe = Probe(params, split.data)
-                state = saved[0] if saved and probe.confirms(*saved) else state
-                callbacks.append(partial(checkpoint.save, probe))
-            self._fit(params, split, state, callbacks, earlier)
+            split = self._split(data, given, cv, weight, earlier, chooses=chooses)
+            self._search(plan, rules, context, split, earlier, checkpoint)
+            self._awaited = min(self.replay_size, len(data))
         return self
 
     @available_if(_learns_in_batches)
@@ -197,6 +208,9 @@ class StagedEnsemble(BaseEnsemble):
         Each call runs every stage, on the batch and on some of the ``replay_size``
         samples kept from earlier ones. It saves no checkpoints. "auto" validates its
         router on a part of the batch, if that holds every class.
+
+        :meth:`fit` keeps no samples. So after it, batches are only collected until they
+        hold as many samples as it had, or ``replay_size``.
 
         Parameters
         ----------
@@ -226,95 +240,100 @@ class StagedEnsemble(BaseEnsemble):
                 self._check_parts(members)
                 batch = self._labelled(X, y, sample_weight)
                 self._seed = derive_seed(self._seed, REPLAY)
-            warm = self._warm_members(earlier, len(members), "partial_fit")
-            if earlier and old is None and earlier.aggregator.needs_outputs:
+            warm = self._warm_members(batch, earlier, "partial_fit")
+            seed = derive_seed(self._seed, REPLAY, 1)
+            now = next_round(old, batch, self.replay_size, seed)
+            self._replay = now.replay
+            awaited = min(self._awaited, self.replay_size) if earlier else 0
+            if len(now.pool) < awaited:
                 warnings.warn(
-                    "fit keeps none of its samples, so from now on the aggregator "
-                    "knows only the batches. To keep some, give the first samples to "
-                    "partial_fit too.",
+                    "fit keeps none of its samples, and so few new ones would undo it. "
+                    f"The model stays as it is until the batches hold {awaited}; to "
+                    "learn from each at once, give the first samples to partial_fit.",
                     UserWarning,
                     stacklevel=2,
                 )
+                return self
 
-            now = next_round(
-                old, batch, self.replay_size, derive_seed(self._seed, REPLAY, 1)
-            )
             pool = self._class_weighted(now.pool)
-            data = now.training.with_class_weight(pool.class_weight)
-            split = Split(data)
-            if is_auto(self.aggregator):
-                split = batch_split(data, now.new, derive_seed(self._seed, FOLDS))
-            path = self._path(members, len(data), earlier, whole=True)
-            params = self._fit_params(members, split, path, {}, warm)
-            self._fit(
-                params, split, FitState(self._seed, Selection()), [], earlier, pool
+            data = (
+                pool if awaited else now.training.with_class_weight(pool.class_weight)
             )
-            self._replay = now.replay
+            param, split = (
+                self._aggregator_param(earlier and earlier.aggregator),
+                Split(data),
+            )
+            if param.calibrates:
+                new = np.setdiff1d(data.position[now.new], -1)
+                split = batch_split(data, new, derive_seed(self._seed, FOLDS))
+            context = self._context(data, {}, warm, Clock(self.max_time))
+            plan = Plan.of(self._batch_recipe(context))
+            rules = Rules(param, self._scoring({}, data))
+            self._search(plan, rules, context, split, earlier)
+            # A batch that validates nothing cannot tell the mean either.
+            chosen = (
+                self.aggregator_
+                if split.folds
+                else param.unvalidated(specialists=self._specialists)
+            )
+            self._fit_aggregator(chosen, pool, keeps_mean=bool(split.folds))
+            self._awaited, self._stopped = 0, False
         return self
 
-    def _fit(
-        self,
-        params: FitParams,
-        split: Split,
-        state: FitState,
-        callbacks: Sequence[Callback],
-        earlier: EarlierFit | None,
-        pool: TrainingSet | None = None,
-    ) -> None:
-        """Train the members, and fit the aggregator on ``pool`` or on their samples."""
-        with (
-            ProgressBar(self.n_stages, self.verbose) as bar,
-            fit_members(params, split, state, [bar, *callbacks]) as run,
-        ):
-            self._set_run(run, state, split)
-            chosen = state.selection.chosen or params.aggregator
-            default = default_aggregator(
-                earlier.aggregator if earlier else None,
-                specialists=self._specialists,
-                fixed=run.fixed_members(run.last_step) is not None,
-            )
-            if pool is None:
-                spec = chosen or Choice.again(default)
-                self._set_aggregator(spec, run.data, run.shown_to)
-            else:
-                # A batch that validates nothing cannot tell the mean either.
-                self._fit_aggregator(chosen or default, pool)
-        if failure := state.failure or split.failure:
-            warnings.warn(
-                f"Nothing was validated, since {failure}", UserWarning, stacklevel=3
-            )
-
-    def _set_run(self, run: Run, state: FitState, split: Split) -> None:
-        """Set the fitted attributes, but for the aggregator."""
-        selection = state.selection
-        self._set_members(run.members.export(), run.members.trained)
-        self._set_selection(selection)
-        self._specialists = run.last_step.specialists
-        self.embedding_ = run.embedding
-        self.engine_ = run.members.engine
-        self.assignment_ = run.users_assignment()
-        records = state.folds[0].records if split.set_aside else run.records
-        self.history_ = history(records, selection.stage_scores)
-        self._forget("best_stage_")
-        if selection.n_iter_no_change:
-            self.best_stage_ = run.last_step.stage
-
-    def _path(
-        self,
-        members: list[Estimator],
-        n_samples: int,
-        earlier: EarlierFit | None,
-        *,
-        whole: bool = False,
-    ) -> Path:
-        """Return the steps of a fit. A ``whole`` path has no choice of where to end."""
+    def _plan(
+        self, context: Context, earlier: EarlierFit | None
+    ) -> Plan:
+        """Return the recipes of :meth:`fit`."""
         raise NotImplementedError
 
-    def _epochs(self, members: list[Estimator], n_samples: int) -> float | None:
-        """Return the epochs of the members that learn step by step, if any do."""
-        distinct = {id(member): member for member in members}.values()
-        epochs = [epochs_alone(m, n_samples) for m in distinct if is_incremental(m)]
-        return min(epochs, default=None)
+    def _batch_recipe(self, context: Context) -> Recipe:
+        """Return the recipe of :meth:`partial_fit`."""
+        raise NotImplementedError
+
+    def _search(
+        self,
+        plan: Plan,
+        rules: Rules,
+        context: Context,
+        split: Split,
+        earlier: EarlierFit | None,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        """Find the best model, and set the fitted attributes from it."""
+        for recipe in *plan.first, *plan.specialists.values():
+            check_footprint(split.data, recipe, rules.aggregator.given, context.bound)
+        if split.set_aside:
+            setup = replace(context.setup, validation=split.folds[0].validation)
+            context = replace(context, setup=setup, n_samples=len(split.data))
+        progress = Progress(self._seed)
+        if checkpoint:
+            progress = checkpoint.resume(context, split.data)
+
+        def report(score: float) -> None:
+            progress_bar.show(bar, progress, score)
+            if checkpoint:
+                checkpoint.save(progress)
+
+        with tqdm(total=self.n_stages, unit="stage", disable=not self.verbose) as bar:
+            model = search.fit(Search(plan, rules, context, split, progress, report))
+        self._seen = sketch(split.data, earlier.seen if earlier else None)
+        self._set_model(model, warm=earlier is not None)
+        for message in model.warnings:
+            warnings.warn(message, UserWarning, stacklevel=3)
+
+    def _set_model(self, model: Model, *, warm: bool) -> None:
+        self._set_members(model.members, model.active)
+        self._places, self._stopped = model.places, model.stopped
+        self._specialists = model.lead.recipe.specialists
+        self.embedding_, self.engine_ = model.embedding, model.engine
+        self.aggregator_ = model.aggregator
+        self.aggregator_samples_ = model.aggregator_samples
+        self.assignment_, self.history_ = model.assignment, model.history()
+        self.selection_ = model.selection
+        self.validation_score_ = model.validation_score
+        self._forget("best_stage_")
+        if self.early_stopping and model.stage_scores:
+            self.best_stage_ = model.lead.state.records[-1]["stage"]
 
     def _split(
         self,
@@ -322,20 +341,20 @@ class StagedEnsemble(BaseEnsemble):
         given: TrainingSet | None,
         cv: Any,
         weight: Array,
-        path: Path,
+        earlier: EarlierFit | None,
         *,
-        warm: bool,
+        chooses: bool,
     ) -> Split:
         """Pick the folds. ``cv`` and ``weight`` speak of the user's own rows."""
         fraction, before = self.validation_fraction, getattr(self, "_fraction", None)
-        self._fraction = None
+        self._fraction, seed = None, derive_seed(self._seed, FOLDS)
         if given is not None:
             return given_split(data, given)
-        if self.early_stopping and (warm or is_auto(self.cv)):
+        if self.early_stopping and (earlier or is_auto(self.cv)):
             fraction = fraction or _EARLY_STOPPING_FRACTION
         if fraction:
             self._fraction = fraction
-            if warm and fraction != before:
+            if earlier and fraction != before:
                 warnings.warn(
                     f"The earlier fit did not set this share of {fraction} aside. If X "
                     "is the same, the members have trained on the validation samples, "
@@ -343,17 +362,15 @@ class StagedEnsemble(BaseEnsemble):
                     UserWarning,
                     stacklevel=3,
                 )
-            return fraction_split(
-                data, fraction, derive_seed(self._split_seed, VALIDATION)
-            )
-        has_choice = path.open_ended or is_auto(self.aggregator)
-        if warm and has_choice and can_spare_a_fold(data):
-            return Split(data, failure=_SEEN_BY_WARM_MEMBERS)
-        if warm or (is_auto(self.cv) and not has_choice):
+            seed = derive_seed(self._split_seed, VALIDATION)
+            return fraction_split(data, fraction, seed)
+        if not earlier and (chooses or not is_auto(cv)):
+            return cv_split(data, cv, weight, seed)
+        if not (earlier and chooses and can_spare_a_fold(data)):
             return Split(data)
-        split = cv_split(data, cv, weight, derive_seed(self._seed, FOLDS))
-        # Under a bound, a member would get no more samples without the folds.
-        return replace(split, optional=False) if path.bound else split
+        new = surely_new(data, earlier.seen) if data.group is None else None
+        split = Split(data) if new is None else batch_split(data, new, seed)
+        return split if split.folds else Split(data, failure=_SEEN_BY_WARM_MEMBERS)
 
     def _given_validation(
         self, data: TrainingSet, X_val: Samples, y_val: Any, sample_weight_val: Any
@@ -372,44 +389,49 @@ class StagedEnsemble(BaseEnsemble):
             raise ValueError(f"X_val and y_val are not valid. {error}") from error
         return given.with_class_weight(data.class_weight)
 
-    def _fit_params(
+    def _context(
         self,
-        members: list[Estimator],
-        split: Split,
-        path: Path,
+        data: TrainingSet,
         fit_params: Mapping[str, Any],
-        warm: list[Estimator | None] | None,
-    ) -> FitParams:
-        data, m, aggregator = split.data, len(members), self._given_aggregator()
-        if isinstance(self.estimator, str) and data.y.ndim == 2 and data.y.shape[1] > 1:
+        warm: Mapping[int, Estimator],
+        clock: Clock,
+    ) -> Context:
+        if self._preset and data.y.ndim == 2 and data.y.shape[1] > 1:
             raise ValueError(
                 f"estimator='tabular' takes one target, and y has {data.y.shape[1]}; "
                 "wrap the ensemble in MultiOutputRegressor, or pass estimator=None."
             )
-        check_footprint(data, m, path.curriculum, aggregator or LocalLoss())
+        m, most = self._n_members(len(data)), self._most_samples
+        spec = self._entries if self._preset else self.estimator
+        entries = listed_estimators(spec) or [default_net(labels=is_classifier(self))]
         steps = None if isinstance(self.steps_per_cycle, str) else self.steps_per_cycle
         setup = Setup(
-            Budget(path.n_stages * path.cycles_per_stage, steps, self._most_samples),
+            Budget(steps_per_cycle=steps, most_samples=most),
             self.engine,
             self.n_jobs,
             self.reset_weights,
             self.devices,
-            self._features(data, warm=warm is not None),
-            self._route_fit_params(fit_params, data, m),
-            split.folds[0].validation if split.set_aside else None,
+            self._features(data, m, warm=bool(warm)),
+            self._route_fit_params(fit_params, data, len(entries)),
+            clock=clock,
         )
-        return FitParams(
-            members,
+        return Context(
+            self._as_trained(entries),
+            entry_names(self._entries),
             setup,
-            path,
             self.embedding,
-            aggregator,
-            self.scoring,
             self._seed,
+            len(data),
+            most if most and most < len(data) else None,
+            None if is_auto(self.n_estimators) else m,
             warm,
         )
 
-    def _features(self, data: TrainingSet, *, warm: bool) -> list[Array] | None:
+    def _as_trained(self, entries: list[Estimator]) -> list[Estimator]:
+        """Return the templates, with whatever the fit sets in them."""
+        return entries
+
+    def _features(self, data: TrainingSet, m: int, *, warm: bool) -> list[Array] | None:
         """Return each member's columns of X, or None if all see all."""
         return None
 
@@ -420,54 +442,79 @@ class StagedEnsemble(BaseEnsemble):
         params = fresh_copy(self.get_params(deep=False) | {"cv": cv})
         if self.random_state is not None:
             params["random_state"] = self._seed
-        return Checkpoint(params, [type(self).__name__, inputs])
+        return Checkpoint(params, [type(self).__name__, inputs], self._seed)
 
     def _earlier_fit(self) -> EarlierFit | None:
         if not hasattr(self, "aggregator_"):
             return None
+        routed = getattr(self.aggregator_, "fixed_shares", None) is None
         return EarlierFit(
-            [m if i in self._active else None for i, m in enumerate(self.estimators_)],
-            self._origins,
-            self._settings | self._seen(),
+            {int(self._places[i]): self.estimators_[i] for i in self._active},
+            listed_estimators(self._entries),
+            self._settings | self._data_settings(),
             self.aggregator_,
-            self._specialists,
+            self._specialists and routed,
+            self._stopped,
+            self._seen,
         )
 
     def _warm_members(
-        self, earlier: EarlierFit | None, m: int, call: str
-    ) -> list[Estimator | None] | None:
-        """Record what the members begin as, and return those of ``earlier``, if any."""
-        self._origins = origins_of(self.estimator, m)
+        self, data: TrainingSet, earlier: EarlierFit | None, call: str
+    ) -> dict[int, Estimator]:
+        """Record what the members begin as, and return any to go on from.
+
+        A preset keeps the list that it stood for in the earlier fit.
+        """
+        preset = self.estimator if isinstance(self.estimator, str) else None
+        if preset is None:
+            spec = self.estimator
+            listed = kept_entries(spec) if isinstance(spec, list | tuple) else [spec]
+            self._entries = fresh_copy(listed)
+        elif not (earlier and preset == self._preset):
+            listed = tabular(labels=is_classifier(self), n_classes=data.task.n_outputs)
+            self._entries = listed[: self._n_members(len(data))]
+        self._preset = preset
         self._settings = {
             name: clone(getattr(self, name, None), safe=False)
             for name in _FIXED_WHILE_WARM
         }
-        settings = self._settings | self._seen()
-        return earlier.members_for(self._origins, settings, call) if earlier else None
+        if earlier is None:
+            return {}
+        settings = self._settings | self._data_settings()
+        warm = earlier.members_for(listed_estimators(self._entries), settings, call)
+        return warm if self._goes_on(warm) else {}
 
-    def _seen(self) -> dict[str, Any]:
+    def _goes_on(self, warm: Mapping[int, Estimator]) -> bool:
+        """Tell whether the members keep anything. If not, all samples can validate."""
+        return any(m is not None and is_incremental(m) for m in warm.values())
+
+    def _data_settings(self) -> dict[str, Any]:
         names = "classes_", "n_features_in_", "feature_names_in_"
         seen = {name: np.asarray(getattr(self, name, None)).tolist() for name in names}
         return seen | {"n_outputs": self._task.n_outputs}
 
+    def _member_entries(self) -> list[Any]:
+        return [self._entries[place % len(self._entries)] for place in self._places]
+
     def _keep_members(self, kept: Array) -> None:
-        preset = isinstance(self.estimator, str)
-        origins = (
-            origins_of(self._spec, len(self.estimators_)) if preset else self._origins
-        )
         super()._keep_members(kept)
-        self.n_estimators = len(kept)
+        if isinstance(self.estimator, list):
+            self._entries, self._preset = fresh_copy(self.estimator), None
+        self.n_estimators, self._places = len(kept), np.arange(len(kept))
         self.assignment_ = self.assignment_[:, kept]
-        self._origins = [origins[index] for index in kept]
         self._settings = self._settings | {"n_estimators": len(kept)}
 
     def _check_params(self) -> None:
-        check_number("n_estimators", self.n_estimators, 1, integer=True)
         check_settings(self.get_params(deep=False))
 
     def _n_members(self, n_samples: int) -> int:
+        if is_auto(self.n_estimators):
+            return max(N_MEMBERS, len(listed_estimators(self._spec)))
         return self.n_estimators
 
     def _templates(self) -> list[Estimator]:
+        """Check the parameters, and return a template a member."""
         self._check_params()
-        return templates(self._spec, self._n_members(1), labels=is_classifier(self))
+        spec, m = self._spec, self._n_members(1)
+        spec = spec if spec is self.estimator else spec[:m]  # a preset
+        return templates(spec, m, labels=is_classifier(self))

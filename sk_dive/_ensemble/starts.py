@@ -1,38 +1,66 @@
 """Which samples the members hold before any loss is measured."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import euclidean_distances
 
 from sk_dive._data.params import derive_seed
+from sk_dive._data.splits import common, validation_folds
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Array
-from sk_dive._ensemble.shortlist import RANDOM_SUBSETS
+from sk_dive._data.types import Array, Estimator
+from sk_dive._members.kinds import takes_validation
 
 #: k-means finds its centres on at most this many samples.
 _MAX_CLUSTERED = 20_000
 #: After these starts every member has seen samples from everywhere.
-GENERAL = "all", "bagging", "bootstrap", RANDOM_SUBSETS
+GENERAL = "all", "bagging", "bootstrap", "folds", "subsets"
+#: Cross-fitted members are each blind to one of this many folds.
+N_FOLDS = 5
 
 
 def start_weights(
-    init: str, size: float, data: TrainingSet, Z: Array, n_members: int, seed: int
+    init: str,
+    size: float,
+    data: TrainingSet,
+    Z: Array | None,
+    members: Sequence[Estimator],
+    seed: int,
 ) -> Array:
     """Return how much each member trains on each sample, as (n_samples, n_members).
 
     ``size`` is the draws a member for "bagging", and the members a sample for
     "kmeans" and "cells". Only "bagging" may leave a sample to no member.
     """
-    if init == "all":
-        return np.broadcast_to(data.weight[:, None], (len(data), n_members))
-    if init == "kmeans":
-        return regions(Z, n_members, int(size), seed) * data.weight[:, None]
-    if init == "cells":
-        return cells(Z, data.y, n_members, int(size), seed) * data.weight[:, None]
+    m, everything = len(members), data.weight[:, None]
     weight = data.without_class_weight(data.weight)
+    if init == "all":
+        return np.broadcast_to(everything, (len(data), m))
+    if init == "folds":
+        held = np.ones((len(data), m), dtype=bool)
+        for member, rows in enumerate(member_folds(data, m, seed)):
+            held[rows, member] = False
+        return (held | common(data)[:, None]) * everything
     if init == "bagging":
-        return bootstrap(weight, n_members, size, seed) * data.class_factor[:, None]
-    return balanced_bootstrap(weight, n_members, seed) * data.class_factor[:, None]
+        return bootstrap(weight, m, size, seed) * data.class_factor[:, None]
+    if init == "bootstrap":
+        drawn = balanced_bootstrap(weight, m, seed) * data.class_factor[:, None]
+        # A member that stops early differs from the others by the fold it stops on.
+        return np.where(list(map(takes_validation, members)), everything, drawn)
+    assert Z is not None
+    if init == "kmeans":
+        return regions(Z, m, int(size), seed) * everything
+    return cells(Z, data.y, m, int(size), seed) * everything
+
+
+def member_folds(data: TrainingSet, n_members: int, seed: int) -> list[Array]:
+    """Return the fold that each member is blind to, as in repeated cross-validation."""
+    n_folds, folds = min(N_FOLDS, n_members), list[Array]()
+    for repeat in range(n_members):
+        if len(folds) < n_members:
+            folds += validation_folds(data, n_folds, derive_seed(seed, repeat))
+    return (folds + [np.empty(0, dtype=np.intp)] * n_members)[:n_members]
 
 
 def balanced_bootstrap(weight: Array, n_members: int, seed: int) -> Array:

@@ -2,27 +2,28 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from sk_dive._data.params import check_number, is_auto
-from sk_dive._data.splits import set_aside, units, validation_folds
+from sk_dive._data.splits import common, set_aside, units, validation_folds
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
 
 #: With fewer samples, members that miss a fold would say little about the others.
 FEWEST_SAMPLES = 50
-#: Up to this many samples or groups, each validates in one of these folds.
-_SMALL_TABLE, _SMALL_FOLDS = 1500, 3
-#: A larger table is cut into five folds, of which as many are used as hold this many.
+#: Up to this many samples or groups, each validates in one of three folds. A larger
+#: table is cut into folds of at least this size, but into at least five.
+_SMALL_TABLE = 1500
+#: Of those, as many are used as hold this many samples.
 _NEEDED = 800
-#: It is cut into up to ten folds of this size, and into more only of the second.
-_ENOUGH, _PLENTY = 1500, 10_000
-#: Nothing is validated if this share of the samples is alone in its class.
-_MOST_ALONE = 0.25
+#: A large table is cut into this many. Its members lose too little by one to be refitted.
+_MOST_FOLDS = 20
+#: Cross-fitted members are scored on about this many samples at most.
+_MOST_SCORED = 20_000
 
 #: The training and the validation samples of a fold, as positions.
 Rows = tuple[Array, Array]
@@ -30,14 +31,15 @@ Rows = tuple[Array, Array]
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Samples to train on, and others to score on."""
+    """Samples to train on, and others to score on, which may be ``rows`` of a set."""
 
     training: TrainingSet
     validation: TrainingSet
+    rows: Array = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     @classmethod
     def of(cls, data: TrainingSet, rows: Rows) -> "Fold":
-        return cls(data.subset(rows[0], traced=True), data.subset(rows[1]))
+        return cls(data.subset(rows[0], traced=True), data.subset(rows[1]), rows[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +47,21 @@ class Split:
     """The samples that the final members train on, and the folds that validate.
 
     If the user ``set_aside`` some samples, the one fold trains on all of ``data``.
-    Folds that the user did not ask for are ``optional``. ``failure`` tells why there
+    Folds that the user did not ask for are ``automatic``. ``failure`` tells why there
     are none, if the user would expect some.
     """
 
     data: TrainingSet
     folds: tuple[Fold, ...] = ()
     set_aside: bool = False
-    optional: bool = False
-    failure: str | None = None
+    automatic: bool = False
+    failure: str = ""
+
+    @property
+    def sliver(self) -> bool:
+        """Whether the one automatic fold trains on nearly all of a large table."""
+        large = len(self.data) >= _MOST_FOLDS * _SMALL_TABLE
+        return self.automatic and large and len(self.folds) == 1
 
 
 def check_cv(cv: Any, *, also: Collection[str] = ()) -> None:
@@ -104,7 +112,7 @@ def cv_split(data: TrainingSet, cv: Any, weight: Array, seed: int) -> Split:
         folds = [Fold.of(data, _against_rest(data, rows)) for rows in dealt]
     else:
         pairs = [[_side(data, rows, weight) for rows in pair] for pair in cv]
-        folds = [Fold(*pair) for pair in pairs if all(map(len, pair))]
+        folds = [Fold(train, test) for train, test in pairs if len(train) and len(test)]
     if not folds:
         raise ValueError(
             f"cv={cv!r:.200} gives no fold with samples on both sides, from "
@@ -113,35 +121,41 @@ def cv_split(data: TrainingSet, cv: Any, weight: Array, seed: int) -> Split:
     return Split(data, tuple(folds))
 
 
-def batch_split(data: TrainingSet, new: Array, seed: int) -> Split:
-    """Validate a call of ``partial_fit`` on some of the batch's ``new`` rows.
+def batch_split(data: TrainingSet, rows: Array, seed: int) -> Split:
+    """Validate members that have trained before on some ``rows`` that are new to them.
 
-    The members have seen all other samples. A batch that misses a class validates
-    nothing, since its choice would suit only the classes that it holds.
+    Rows that miss a class validate nothing, since the choice would suit only the others.
     """
-    rows = np.setdiff1d(data.position[new], -1)
     if len(rows) < FEWEST_SAMPLES:
         return Split(data)
     batch = data.subset(rows)
     if batch.y.ndim == 1 and len(np.unique(batch.y)) < data.task.n_outputs:
         return Split(data)
-    dealt = validation_folds(batch, max(5, len(rows) // _ENOUGH), seed)[:1]
+    dealt = validation_folds(batch, max(5, len(rows) // _SMALL_TABLE), seed)[:1]
     folds = [Fold.of(data, _against_rest(data, rows[part])) for part in dealt]
-    return Split(data, tuple(folds), optional=True)
+    return Split(data, tuple(folds), automatic=True)
 
 
 def automatic_folds(data: TrainingSet, seed: int) -> list[Rows]:
     """Return the cheapest folds that are reliable at this size."""
     n = len(data)
-    if data.y.ndim == 1 and np.sum(np.bincount(data.y) == 1) >= _MOST_ALONE * n:
-        return []
+    if data.y.ndim == 1 and np.sum(np.bincount(data.y) == 1) >= n / 4:
+        return []  # Too many samples are alone in their class.
     if (n_units := len(np.unique(units(data)))) <= _SMALL_TABLE:
-        dealt = validation_folds(data, _SMALL_FOLDS, seed)
+        dealt = validation_folds(data, 3, seed)
     else:
-        n_folds = max(np.clip(n // _ENOUGH, 5, 10), n // _PLENTY)
+        n_folds = np.clip(n // _SMALL_TABLE, 5, max(_MOST_FOLDS, 2 * n // _MOST_SCORED))
         dealt = validation_folds(data, n_folds, seed)
         dealt = dealt[: math.ceil(_NEEDED * n_folds / n_units)]
     return [_against_rest(data, rows) for rows in dealt]
+
+
+def cross_fitting_fold(split: Split, seed: int) -> Fold:
+    """Return all the samples to train on, and to score on those of the folds and more."""
+    data = split.data
+    drawn = np.random.default_rng(seed).permutation(len(data))[:_MOST_SCORED]
+    rows = np.unique(np.concatenate([drawn, *(fold.rows for fold in split.folds)]))
+    return Fold(data, data.subset(rows), rows)
 
 
 def user_folds(
@@ -174,9 +188,8 @@ def user_folds(
 
 
 def can_spare_a_fold(data: TrainingSet) -> bool:
-    """Tell whether there are enough samples to validate, with repeats counted."""
-    weight = data.without_class_weight(data.weight)
-    return bool((len(data) if (weight % 1).any() else weight.sum()) >= FEWEST_SAMPLES)
+    """Tell whether there are enough samples to validate."""
+    return data.n_repeated >= FEWEST_SAMPLES
 
 
 def _automatic_split(data: TrainingSet, seed: int) -> Split:
@@ -184,7 +197,7 @@ def _automatic_split(data: TrainingSet, seed: int) -> Split:
         return Split(data)
     folds = tuple(Fold.of(data, rows) for rows in automatic_folds(data, seed))
     if folds or data.group is None:
-        return Split(data, folds, optional=True)
+        return Split(data, folds, automatic=True)
     return Split(data, failure="every group holds all the samples of some class.")
 
 
@@ -198,7 +211,7 @@ def _side(data: TrainingSet, rows: Array, weight: Array) -> TrainingSet:
 
 
 def _against_rest(data: TrainingSet, rows: Array) -> Rows:
-    return np.setdiff1d(np.arange(len(data)), rows), rows
+    return np.setdiff1d(np.arange(len(data)), rows[~common(data)[rows]]), rows
 
 
 def _describe(data: TrainingSet) -> str:

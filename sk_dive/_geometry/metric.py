@@ -5,10 +5,10 @@ import numpy as np
 from sk_dive._data.types import Array
 
 #: A step for each sample, within these limits.
-_STEPS = 40, 120
+_STEPS = 40, 80
 #: A third of the samples, within these limits. In a part of the table neighbours are
 #: farther apart, so the map must order more than the very nearest.
-_BATCH = 96, 512
+_BATCH = 96, 384
 #: The noise that is added to each batch, in standard deviations of a feature.
 _NOISE = 0.07
 #: Adam's rates for the features' scales and for their mixing.

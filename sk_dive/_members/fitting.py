@@ -35,7 +35,7 @@ _MIN_STEPS = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class MemberConfig:
     """All that a worker needs to train one member, beside the training set.
 
     ``params`` maps ``"fit"`` and ``"partial_fit"`` to their routed parameters; a
@@ -60,18 +60,18 @@ class PerSample:
     name: str
 
 
-def fit_afresh(data: TrainingSet, recipe: Recipe, subset: Subset) -> Estimator:
+def fit_afresh(data: TrainingSet, config: MemberConfig, subset: Subset) -> Estimator:
     """Fit a fresh copy on the subset, in the first way that it accepts."""
     own, validation = replace(data.subset(subset.rows), weight=subset.weight), None
     if own.y.ndim == 1 and own.y.min() == own.y.max():
         return stand_in(own, own.weight)
-    if takes_validation(recipe.template):
-        own, validation = _split_for_stopping(recipe, own)
+    if takes_validation(config.template):
+        own, validation = _split_for_stopping(config, own)
     errors = []
-    for rows, weight in ways_to_weigh(recipe.template, own, recipe.most_samples):
-        for as_indices in [False] + [True] * _may_need_indices(recipe.template, own):
+    for rows, weight in ways_to_weigh(config.template, own, config.most_samples):
+        for as_indices in [False] + [True] * _may_need_indices(config.template, own):
             try:
-                return _fit(recipe, own.subset(rows), weight, validation, as_indices)
+                return _fit(config, own.subset(rows), weight, validation, as_indices)
             except MemoryError:
                 raise
             except Exception as error:
@@ -80,16 +80,20 @@ def fit_afresh(data: TrainingSet, recipe: Recipe, subset: Subset) -> Estimator:
 
 
 def continue_fit(
-    data: TrainingSet, recipe: Recipe, member: Estimator, subset: Subset, steps: int
+    data: TrainingSet,
+    config: MemberConfig,
+    member: Estimator,
+    subset: Subset,
+    steps: int,
 ) -> Estimator:
     """Take ``steps`` mini-batch steps with ``partial_fit``."""
-    most = recipe.most_samples or math.inf
+    most = config.most_samples or math.inf
     size = _batch_size(member, int(min(len(data), most)))
     batches = subset.batches(steps, size)
     steps_a_call = max(int(min(_ROWS_A_CALL, most)) // size, 1)
     for start in range(0, steps, steps_a_call):
         own = data.subset(batches[start : start + steps_a_call].ravel())
-        params = _params(recipe, "partial_fit", own)
+        params = _params(config, "partial_fit", own)
         if isinstance(data.task, Classification):
             params["classes"] = data.task.classes
         member.partial_fit(_as_before(own.X, member), data.task.decode(own.y), **params)
@@ -136,14 +140,14 @@ def _batch_size(member: Estimator, n: int) -> int:
 
 
 def _fit(
-    recipe: Recipe,
+    config: MemberConfig,
     own: TrainingSet,
     weight: Array | None,
     validation: TrainingSet | None,
     as_indices: bool,
 ) -> Estimator:
     """Fit a fresh copy on samples that it is free to alter."""
-    member = fresh_copy(recipe.template)
+    member = fresh_copy(config.template)
     if isinstance(own.task, Classification):
         absent = np.delete(own.task.classes, own.y).tolist()
         for name, by_class in params_named(member, "class_weight").items():
@@ -151,9 +155,9 @@ def _fit(
                 kept = {k: v for k, v in by_class.items() if k not in absent}
                 member.set_params(**{name: kept})
     params = {} if weight is None else {"sample_weight": weight}
-    params |= _params(recipe, "fit", own)
+    params |= _params(config, "fit", own)
     targets = np.array if as_indices else own.task.decode
-    with warnings.catch_warnings(), _inner_nets_apart(member, recipe, own):
+    with warnings.catch_warnings(), _inner_nets_apart(member, config, own):
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
         if is_fitted_by_steps(member):
@@ -166,7 +170,7 @@ def _fit(
 
 
 def _inner_nets_apart(
-    member: Estimator, recipe: Recipe, own: TrainingSet
+    member: Estimator, config: MemberConfig, own: TrainingSet
 ) -> AbstractContextManager[Any]:
     """Give nets inside a member their own files, and seed the generators they share."""
     if not (nets := list(filter(is_net, parts_of(member)))):
@@ -176,21 +180,21 @@ def _inner_nets_apart(
 
     for net in nets:
         separate_inner_files(
-            net, f"fit_{recipe.index}_{zlib.crc32(own.y.tobytes()):08x}"
+            net, f"fit_{config.index}_{zlib.crc32(own.y.tobytes()):08x}"
         )
-    return seeded(recipe.seed, *(net.device for net in nets))
+    return seeded(config.seed, *(net.device for net in nets))
 
 
 def _split_for_stopping(
-    recipe: Recipe, own: TrainingSet
+    config: MemberConfig, own: TrainingSet
 ) -> tuple[TrainingSet, TrainingSet]:
     """Return the samples to train on and to stop on. Too few serve as both."""
-    if recipe.validation is not None:
-        validation = recipe.validation.with_columns(recipe.columns)
+    if config.validation is not None:
+        validation = config.validation.with_columns(config.columns)
         known = np.isin(validation.y, own.y) if own.y.ndim == 1 else True
         if len(rows := np.flatnonzero(known & (validation.weight > 0))):
             return own, validation.subset(rows)
-    if not len(rows := stopping_fold(own, recipe.index)):
+    if not len(rows := stopping_fold(own, config.index)):
         return own, own
     return own.subset(np.setdiff1d(np.arange(len(own)), rows)), own.subset(rows)
 
@@ -205,8 +209,8 @@ def _may_need_indices(member: Estimator, own: TrainingSet) -> bool:
     )
 
 
-def _params(recipe: Recipe, method: str, own: TrainingSet) -> dict[str, Any]:
+def _params(config: MemberConfig, method: str, own: TrainingSet) -> dict[str, Any]:
     return {
         key: own.metadata[value.name] if isinstance(value, PerSample) else value
-        for key, value in recipe.params.get(method, {}).items()
+        for key, value in config.params.get(method, {}).items()
     }

@@ -1,6 +1,7 @@
 """One member's work in one cycle, which may be done in another process."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.aims import aim_of
-from sk_dive._members.fitting import Recipe, continue_fit, fit_afresh
-from sk_dive._members.pool import NOT_FINITE, answer
+from sk_dive._members.fitting import MemberConfig, continue_fit, fit_afresh
+from sk_dive._members.pool import NOT_FINITE, answer, answer_where_able
 from sk_dive._members.trainer import Subset, blame
 from sk_dive._members.widening import widening
 
@@ -23,7 +24,7 @@ class Job:
     the job ``keeps`` the answers, they only show that the member works.
     """
 
-    recipe: Recipe
+    config: MemberConfig
     member: Estimator | None
     asked: Array
     subset: Subset | None = None
@@ -43,26 +44,35 @@ class Job:
         return replace(self, asked=asked, subset=subset, data=data.subset(rows))
 
 
-def run(shared: TrainingSet, job: Job) -> tuple[Estimator | None, Array | None]:
-    """Return the member if it trained, and its answers if they are kept.
+class Result(NamedTuple):
+    """The member if it trained, its answers if they are kept, and its training rows."""
+
+    member: Estimator | None
+    answers: Array | None
+    rows: Array | None = None
+
+
+def run(shared: TrainingSet, job: Job) -> Result:
+    """Do a job.
 
     A model that fails on its subset, or on samples unlike it, gets more samples until
     it works. The class of its exception does not tell whether they are to blame, so
     only a failure on the last set of all is the member's own.
     """
-    recipe = job.recipe
-    data = (job.data or shared).with_columns(recipe.columns)
-    with blame(recipe.index, recipe.template):
+    config = job.config
+    data = (job.data or shared).with_columns(config.columns)
+    with blame(config.index, config.template):
         if job.subset is None:
-            return None, _answers(job.member, data, job)
-        data, weighted = _as_seen_by(recipe, data, job.subset)
-        for rows in widening(data, job.subset.rows, recipe.seed, recipe.most_samples):
+            X = take_rows(data.X, job.asked)
+            return Result(None, answer_where_able(job.member, X, data.task))
+        data, weighted = _as_seen_by(config, data, job.subset)
+        for rows in widening(data, job.subset.rows, config.seed, config.most_samples):
             subset = Subset(rows, weighted[rows], job.subset.seed)
             try:
                 if job.member is None:
-                    member = fit_afresh(data, recipe, subset)
+                    member = fit_afresh(data, config, subset)
                 else:
-                    member = continue_fit(data, recipe, job.member, subset, job.steps)
+                    member = continue_fit(data, config, job.member, subset, job.steps)
                 answers = _answers(member, data, job, rows)
             except MemoryError:
                 raise
@@ -70,31 +80,31 @@ def run(shared: TrainingSet, job: Job) -> tuple[Estimator | None, Array | None]:
                 failure = error
             else:
                 _refuse_unlabelled(member, data, rows)
-                return member, answers
+                return Result(member, answers, rows)
         raise failure
 
 
 def _as_seen_by(
-    recipe: Recipe, data: TrainingSet, subset: Subset
+    config: MemberConfig, data: TrainingSet, subset: Subset
 ) -> tuple[TrainingSet, Array]:
     """Return the data and the weights, less class weights if the member has its own."""
     weight = data.weight.copy()
     weight[subset.rows] = subset.weight
-    if data.class_weight is None or aim_of([recipe.template]).class_weight is None:
+    if data.class_weight is None or aim_of([config.template]).class_weight is None:
         return data, weight
     plain = data.without_class_weight
     return replace(data, weight=plain(data.weight), class_weight=None), plain(weight)
 
 
 def _answers(
-    member: Estimator, data: TrainingSet, job: Job, own: Array | None = None
+    member: Estimator, data: TrainingSet, job: Job, own: Array
 ) -> Array | None:
     """Ask the member, which must have an answer at least for its ``own`` rows."""
     parts = [np.empty((0, data.task.n_outputs))]
     for part in chunks(len(job.asked), data.task.n_outputs):
         rows = job.asked[part]
         outputs = answer(member, take_rows(data.X, rows), data.task, may_abstain=True)
-        if own is not None and np.isin(rows[np.isnan(outputs[:, 0])], own).any():
+        if np.isin(rows[np.isnan(outputs[:, 0])], own).any():
             raise ValueError(NOT_FINITE)
         parts += [outputs] * job.keeps
     return np.vstack(parts) if job.keeps else None

@@ -14,6 +14,16 @@ from sk_dive._data.checks import Needs
 from sk_dive._data.types import Estimator
 from sk_dive.preprocessing import TableEncoder
 
+#: How CatBoost, LightGBM and XGBoost spell the patience. All three take the first.
+PATIENCE_NAMES = (
+    "early_stopping_rounds",
+    "early_stopping_round",
+    "early_stopping",
+    "n_iter_no_change",
+    "od_wait",
+    "od_type",
+)
+
 
 def has_tags(member: Estimator) -> bool:
     """Tell whether scikit-learn can read the tags of what the user passed."""
@@ -79,14 +89,22 @@ def takes_gaps(member: Estimator) -> bool:
     return reads_tables(member) or get_tags(member).input_tags.allow_nan
 
 
+def takes_eval_set(member: Estimator) -> bool:
+    """Tell whether a member ends in a booster like CatBoost, LightGBM or XGBoost."""
+    return "eval_set" in signature(last_step(member).fit).parameters
+
+
 def takes_validation(member: Estimator) -> bool:
-    """Tell whether a refitted member stops early on an ``X_val`` that it is given."""
+    """Tell whether a refitted member stops early on samples that it is given."""
     model = last_step(member)
-    # Histogram boosting's "auto" is mostly off, and then it refuses them.
-    stops = getattr(model, "early_stopping", True) not in (False, None, "auto")
+    if takes_eval_set(model):
+        stops = any(map(model.get_params().get, PATIENCE_NAMES))
+    else:
+        # Histogram boosting's "auto" is mostly off, and then it refuses them.
+        stops = getattr(model, "early_stopping", True) not in (False, None, "auto")
+        stops = stops and "X_val" in signature(model.fit).parameters
     return (
         stops
-        and "X_val" in signature(model.fit).parameters
         # A subclass of Pipeline, such as one that resamples, has a fit of its own.
         and (type(member) is Pipeline or model is member)
         and not is_incremental(member)

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from sk_dive._data.clock import Clock
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed
 from sk_dive._data.rows import chunks
@@ -15,24 +16,29 @@ from sk_dive._data.task import MAX_LOSS, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.copies import seeded
-from sk_dive._members.fitting import Recipe, stand_in
-from sk_dive._members.kinds import is_default_net, is_frozen, is_incremental, is_net
+from sk_dive._members.fitting import MemberConfig, stand_in
+from sk_dive._members.kinds import (
+    is_default_net,
+    is_frozen,
+    is_incremental,
+    is_net,
+    takes_validation,
+)
 from sk_dive._members.repeats import check_repeats
-from sk_dive._members.sklearn_trainer import SklearnTrainer
+from sk_dive._members.sklearn_trainer import LastFit, SklearnTrainer
 from sk_dive._members.trainer import Budget, Span, Subset, Trainer
 from sk_dive._members.workers import Workers
 
 _WHOLE_FIT = Span()
-#: Members are told apart by their answers for this many samples.
-_N_COMPARED = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """How members are run. ``features`` and ``params`` have one entry a member.
+    """How members are run. Each sequence has one entry a member.
 
-    ``validation`` holds the samples that the user set aside, if any. ``folder`` keeps
-    the files of these nets apart from those of other fits in the same ensemble.
+    A member that stops early does so on the ``validation`` samples that the user set
+    aside, or else on its ``held_out`` rows. ``folder`` keeps the files of these nets
+    apart from those of other fits in the same ensemble.
     """
 
     budget: Budget = Budget()  # noqa: RUF009
@@ -43,7 +49,9 @@ class Setup:
     features: Sequence[Array] | None = None
     params: Sequence[Mapping[str, Mapping[str, Any]]] | None = None
     validation: TrainingSet | None = None
+    held_out: Sequence[Array] | None = None
     folder: str = ""
+    clock: Clock = field(default_factory=Clock)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +60,7 @@ class MembersState:
 
     losses: Array | None
     stale: Array
-    subsets: list[Subset | None]
+    last_fits: dict[int, LastFit]
 
 
 class Members:
@@ -93,13 +101,13 @@ class Members:
         m = len(templates)
         self.data = data
         self._templates = templates
-        self._setup = setup
+        self.setup = setup
         self._seeds = [derive_seed(seed, index) for index in range(m)]
-        self._start = _copies(fitted or [None] * m)
+        self._start = copies(fitted or [None] * m)
         nets = [i for i in range(m) if is_net(templates[i])]
         jobs_carry_rows = setup.budget.bound(len(data)) is not None
         shared = data.subset(np.arange(1)) if jobs_carry_rows else data
-        self._workers = Workers(shared, setup.n_jobs)
+        self._workers = Workers(shared, setup.n_jobs, setup.clock)
         self.trained = np.array(
             [is_frozen(templates[i]) or self._start[i] is not None for i in range(m)]
         )
@@ -114,11 +122,6 @@ class Members:
     def engine(self) -> str:
         engines = {trainer.engine for trainer in self._all_trainers}
         return engines.pop() if len(engines) == 1 else "mixed"
-
-    @property
-    def monitored(self) -> bool:
-        """Whether some compare their epochs, and so cannot go on in another set."""
-        return any(trainer.monitored for trainer in self._trainers)
 
     def __enter__(self) -> Self:
         return self
@@ -178,15 +181,17 @@ class Members:
         self._stale[:] = False
         return self._losses.copy()
 
-    def outputs(self, rows: Array, members: Array | None = None) -> Array:
+    def outputs(
+        self, rows: Array, members: Array | None = None, asked: Array | None = None
+    ) -> Array:
         """Answer for training rows, as (len(rows), width, n_outputs).
 
         Only the members in the mask ``members`` answer: by default, the trained ones.
-        One that has no answer for a row has NaN there.
+        Only the pairs in ``asked`` are needed. A member that has no answer for a row has NaN there.
         """
         members = self.trained if members is None else members
         pairs = self.pairs.take(rows)
-        asked = members[pairs.table(len(rows))]
+        asked = members[pairs.table(len(rows))] & (True if asked is None else asked)
         places = pairs.by_member(asked)
         answers = self._others.answers({i: rows[at] for i, (at, _) in places.items()})
         for trainer in self._trainers:
@@ -200,23 +205,6 @@ class Members:
         for index, place in places.items():
             outputs[place] = answers[index]
         return outputs
-
-    def twins(self) -> tuple[int, int] | None:
-        """Find two copies of one model that answer alike, though not without fault.
-
-        Members that have memorised the samples answer alike here, and may yet differ.
-        """
-        rows = self.measured[:_N_COMPARED]
-        outputs, seen = self.outputs(rows), dict[tuple[int, bytes], int]()
-        faulty = member_losses(outputs, self.data.y[rows]).any(axis=0)
-        for index in np.flatnonzero(faulty & self.trained).tolist():
-            key = id(self._templates[index]), outputs[:, index].tobytes()
-            if (
-                not is_frozen(self._templates[index])
-                and seen.setdefault(key, index) != index
-            ):
-                return seen[key], index
-        return None
 
     def estimators(self) -> list[Estimator]:
         """Give the members as they are now, trained or not."""
@@ -237,14 +225,20 @@ class Members:
             for member, trained in zip(self.estimators(), self.trained, strict=True)
         ]
 
+    def rows_fitted(self, index: int) -> Array | None:
+        """Return a member's last rows, with any that it needed beyond its subset."""
+        last = self._others.last_fits.get(index)
+        return last.rows if last else None
+
     def state(self) -> MembersState:
-        """Give what :meth:`resume` needs. It changes as the members train on."""
-        return MembersState(self._losses, self._stale, self._others.last_subsets)
+        """Return what :meth:`resume` needs."""
+        losses = None if self._losses is None else self._losses.copy()
+        return MembersState(losses, self._stale.copy(), dict(self._others.last_fits))
 
     def resume(self, state: MembersState) -> None:
         """Take up the state that went with the fitted members given at the start."""
-        self._losses, self._stale = state.losses, state.stale
-        self._others.last_subsets = state.subsets
+        self._losses, self._stale = copy.copy(state.losses), state.stale.copy()
+        self._others.last_fits = dict(state.last_fits)
 
     @property
     def _all_trainers(self) -> list[Trainer | SklearnTrainer]:
@@ -260,21 +254,21 @@ class Members:
         return {index: self.measured[rows] for index, (rows, _) in places.items()}
 
     def _sklearn_trainer(self, indices: list[int]) -> SklearnTrainer:
-        setup = self._setup
+        setup = self.setup
         if indices and setup.engine == "stacked":
             name = type(self._templates[indices[0]]).__name__
             raise ValueError(
                 f"engine='stacked' needs skorch nets, but member {indices[0]} is a "
                 f"{name}; pass engine='auto'."
             )
-        recipes = [
-            Recipe(
+        configs = [
+            MemberConfig(
                 index,
                 seeded(self._templates[index], self._seeds[index]),
                 self._seeds[index],
                 setup.features[index] if setup.features else None,
                 setup.params[index] if setup.params else {},
-                setup.validation,
+                self._validation(index),
                 setup.budget.most_samples,
             )
             for index in indices
@@ -283,15 +277,21 @@ class Members:
             if not (self.stepwise[index] or is_frozen(self._templates[index])):
                 check_repeats(index, self._templates[index], self.data)
         members = [
-            recipe.template if self._start[i] is None else self._start[i]
-            for i, recipe in zip(indices, recipes, strict=True)
+            config.template if self._start[i] is None else self._start[i]
+            for i, config in zip(indices, configs, strict=True)
         ]
-        return SklearnTrainer(recipes, members, self.data, setup.budget, self._workers)
+        return SklearnTrainer(configs, members, self.data, setup.budget, self._workers)
+
+    def _validation(self, index: int) -> TrainingSet | None:
+        held_out = self.setup.held_out
+        if held_out and takes_validation(self._templates[index]):
+            return self.data.subset(held_out[index])
+        return self.setup.validation
 
     def _net_trainers(self, indices: list[int]) -> list[Trainer]:
         from sk_dive._members.skorch import net_trainers, start_nets
 
-        setup = self._setup
+        setup = self.setup
         if setup.params and any(any(setup.params[i].values()) for i in indices):
             raise ValueError(
                 "Fit parameters cannot be routed to skorch nets; put what the module "
@@ -303,7 +303,7 @@ class Members:
             if setup.features:
                 data = data.with_columns(setup.features[group[0]])
                 aside = aside and aside.with_columns(setup.features[group[0]])
-                workers = Workers(data, 1)
+                workers = Workers(data, 1, setup.clock)
             new = [index for index in group if self._start[index] is None]
             nets = {index: self._start[index] for index in group}
             if new:
@@ -316,13 +316,23 @@ class Members:
                     devices=setup.devices,
                 )
                 nets.update(zip(new, started, strict=True))
-            how = setup.budget, workers, setup.engine, aside, setup.folder
+            how = (
+                setup.budget,
+                workers,
+                setup.engine,
+                aside,
+                setup.folder,
+                setup.held_out,
+            )
             trainers += net_trainers(list(nets.values()), group, data, *how)
         return trainers
 
 
-def _copies(members: Sequence[Estimator]) -> list[Estimator]:
-    """Copy the members that may train. Default nets go on sharing their encoder."""
+def copies(members: Sequence[Estimator]) -> list[Estimator]:
+    """Copy the members that train in place. Default nets go on sharing their encoder."""
     encoders = [net.encoder_ for net in filter(is_default_net, members)]
     shared = {id(encoder): encoder for encoder in encoders}
-    return [m if is_frozen(m) else copy.deepcopy(m, dict(shared)) for m in members]
+    return [
+        copy.deepcopy(m, dict(shared)) if m is not None and is_incremental(m) else m
+        for m in members
+    ]

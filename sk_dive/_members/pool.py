@@ -30,12 +30,14 @@ def member_outputs(
     pairs: Pairs | None = None,
     *,
     may_abstain: bool = False,
+    may_fail: bool = False,
 ) -> Array:
     """Return the answers of each sample's candidates, as (n_samples, width, n_outputs).
 
     By default every member is a candidate. Only the ``pairs`` in the mask ``asked`` are
     run, and the rest are 0. ``features`` holds each member's columns of X, if they
-    differ. A member that ``may_abstain`` answers NaN where it has no answer.
+    differ. A member that ``may_abstain`` answers NaN where it has no answer, and one
+    that ``may_fail`` also where it raises.
     """
     n, pairs = n_rows(X), pairs or Pairs.complete(len(members))
     check_memory(
@@ -66,8 +68,10 @@ def member_outputs(
         where = slice(None) if pairs.shared and len(rows) == n else rows
         slot = slots[0] if pairs.shared else slots
         with blame(index, members[index]):
-            outputs[where, slot] = answer(
-                members[index], own, task, may_abstain=may_abstain
+            outputs[where, slot] = (
+                answer_where_able(members[index], own, task)
+                if may_fail
+                else answer(members[index], own, task, may_abstain=may_abstain)
             )
     return outputs
 
@@ -104,6 +108,22 @@ def answer(
             raise ValueError(NOT_FINITE)
         outputs[np.isnan(outputs).any(axis=1)] = np.nan
     return outputs
+
+
+def answer_where_able(member: Estimator, X: Samples, task: Task) -> Array:
+    """Return a member's answer, with NaN for the samples that it refuses.
+
+    A member that has not seen all the samples may meet a new category among the others.
+    """
+    try:
+        return answer(member, X, task, may_abstain=True)
+    except MemoryError:
+        raise
+    except Exception:
+        if n_rows(X) == 1:
+            return np.full((1, task.n_outputs), np.nan)
+    halves = np.array_split(np.arange(n_rows(X)), 2)
+    return np.vstack([answer_where_able(member, take_rows(X, h), task) for h in halves])
 
 
 def _with_plain_loader(member: Estimator) -> Estimator:

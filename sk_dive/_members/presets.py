@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sk_dive._data.types import Estimator
 from sk_dive.preprocessing import TableEncoder
 
-#: Small trees suit a noisy table, and large ones a table with fine structure.
-_LEAVES = 6, 8, 12, 20, 31
+#: A boosted member grows a tree for each class in every round, and at most this many.
+_MOST_TREES = 3000
 
 
 def default_net(*, labels: bool) -> Estimator:
@@ -20,22 +20,19 @@ def default_net(*, labels: bool) -> Estimator:
     return DefaultNetClassifier() if labels else DefaultNetRegressor()
 
 
-def tabular(n_members: int, *, labels: bool) -> list[Estimator]:
-    """Return default nets and histogram boosting in turn, for up to ten members."""
-    net = default_net(labels=labels)
-    pairs = [(net, _boosting(leaves, labels=labels)) for leaves in _LEAVES]
-    return [member for pair in pairs for member in pair][:n_members]
-
-
-def _boosting(leaves: int, *, labels: bool) -> Estimator:
+def tabular(*, labels: bool, n_classes: int = 1) -> list[tuple[str, Estimator]]:
+    """Return the named list of default nets and histogram boosting."""
     kind = HistGradientBoostingClassifier if labels else HistGradientBoostingRegressor
     trees = kind(
         learning_rate=0.07,
-        max_iter=1000,
-        max_leaf_nodes=leaves,
+        max_iter=min(1000, -(-_MOST_TREES // n_classes)),
+        max_leaf_nodes=12,
         max_features=0.35,
         early_stopping=True,
         n_iter_no_change=30,
     )
     encoder = TableEncoder(target_type="multiclass" if labels else "continuous")
-    return make_pipeline(encoder, trees)
+    return [
+        ("nets", default_net(labels=labels)),
+        ("boosting", make_pipeline(encoder, trees)),
+    ]

@@ -9,7 +9,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.utils import get_tags
 
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import has_tags, is_net, parts_of, unfrozen
+from sk_dive._members.kinds import has_tags, is_net, last_step, parts_of, unfrozen
 from sk_dive._members.presets import default_net
 
 
@@ -32,6 +32,18 @@ def kept_entries(spec: Sequence[Any]) -> list[Any]:
         e
         for e in spec
         if not (_is_pair(e) and isinstance(e[1], str) and e[1] == "drop")
+    ]
+
+
+def entry_names(entries: Sequence[Any]) -> list[str]:
+    """Return each entry's name, or else that of its model's class, numbered if shared."""
+    names = [
+        entry[0] if _is_pair(entry) else type(last_step(unfrozen(entry))).__name__
+        for entry in entries
+    ]
+    return [
+        f"{name}-{names[:place].count(name) + 1}" if names.count(name) > 1 else name
+        for place, name in enumerate(names)
     ]
 
 

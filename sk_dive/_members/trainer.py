@@ -11,6 +11,9 @@ import numpy as np
 
 from sk_dive._data.types import Array, Estimator
 
+#: Weights make validation samples at most this many times as many.
+_MOST_REPEATS = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Subset:
@@ -40,6 +43,12 @@ class Subset:
         return rng.permutation(drawn).reshape(steps, batch_size)
 
 
+def as_repeats(weight: Array) -> Array:
+    """Return rows that repeat as their weights ask, for a score that takes none."""
+    size = min(round(weight.sum() / weight.min()), _MOST_REPEATS * len(weight))
+    return np.sort(Subset(np.arange(len(weight)), weight, 0).batches(1, size)[0])
+
+
 @dataclass(frozen=True)
 class Span:
     """A part of the whole fit, which runs from 0 to 1."""
@@ -54,11 +63,15 @@ class Span:
 
 @dataclass(frozen=True)
 class Budget:
-    """What a member may take: steps in the whole fit, and samples at once."""
+    """What a member may take: steps in the whole fit, and samples at once.
+
+    Unless the steps are given, it takes this ``share`` of those it would take alone.
+    """
 
     n_cycles: int = 1
     steps_per_cycle: int | None = None
     most_samples: int | None = None
+    share: Fraction = Fraction(1)
 
     def samples(self, n: int) -> int:
         """Return how many of n samples a member may hold."""
@@ -71,7 +84,7 @@ class Budget:
     def total(self, alone: int) -> int:
         """Give the steps of a member that would take ``alone`` if fitted by itself."""
         if self.steps_per_cycle is None:
-            return max(alone, self.n_cycles)
+            return max(math.ceil(self.share * alone), self.n_cycles)
         return self.steps_per_cycle * self.n_cycles
 
 
@@ -82,8 +95,6 @@ class Trainer(ABC):
     indices: list[int]
     #: "stacked" or "separate".
     engine: str
-    #: Whether some of them compare their scores from epoch to epoch.
-    monitored = False
 
     @abstractmethod
     def train(self, subsets: Sequence[Subset | None], span: Span) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from sk_dive._data.rows import columns_of, is_slice_container, n_rows
+from sk_dive._data.rows import columns_of, is_slice_container
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
 
@@ -86,16 +86,6 @@ def _one_of_each(columns: list[Array], order: Array) -> Array:
 
 def _distinct(rows: Array) -> Array:
     return rows[np.sort(np.unique(rows, return_index=True)[1])]
-
-
-def has_known_categories(X: Samples, seen: Samples) -> Array:
-    """Mark the samples of X whose categories all occur among the samples ``seen``."""
-    known = np.ones(n_rows(X), dtype=bool)
-    for new, old in zip(_columns(X), _columns(seen), strict=False):
-        values = np.unique(old)
-        if _may_be_categories(len(values), len(old)):
-            known &= np.isin(new, values) | (new != new)
-    return known
 
 
 def _may_be_categories(n_values: int, n_samples: int) -> bool:

@@ -10,6 +10,7 @@ from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
+from sk_dive._data.clock import Clock
 from sk_dive._data.rows import is_slice_container
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._members.cluster import Cluster
@@ -19,8 +20,11 @@ from sk_dive._members.parcel import Parcel, call_parcel
 class Workers:
     """The workers of one fit. They start on first use and stop with the context."""
 
-    def __init__(self, data: TrainingSet, n_jobs: int | None = None) -> None:
+    def __init__(
+        self, data: TrainingSet, n_jobs: int | None = None, clock: Clock | None = None
+    ) -> None:
         self.data = data
+        self.clock = clock or Clock()
         self.n_jobs = n_jobs
         self._backend = get_active_backend()[0]
         self._threads = getattr(self._backend, "uses_threads", False)
@@ -50,18 +54,27 @@ class Workers:
         Work stays in this process if it is ``processes_only`` and joblib would use
         threads, or if it is not ``worth_it`` and the user did not set up a cluster.
         """
+        here = not self.side_by_side or (processes_only and self._threads)
+        here = not self.on_cluster and (here or not worth_it)
+        # The clock is read between rounds, so under a limit each worker gets one task.
+        size = effective_n_jobs(self.n_jobs) if self.clock.limited else len(tasks)
+        size, results = 1 if here else max(size, 1), list[Any]()
+        for start in range(0, len(tasks), size):
+            self.clock.check()
+            some = tasks[start : start + size]
+            results += (
+                [function(self.data, *some[0])] if here else self._send(function, some)
+            )
+        return results
+
+    def _send(
+        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
+    ) -> list[Any]:
         parcels = [(function, Parcel(task)) for task in tasks]
-        if tasks and self.on_cluster:
+        if self.on_cluster:
             return [
                 result.content for result in self._cluster.map(call_parcel, parcels)
             ]
-        if (
-            not tasks
-            or not self.side_by_side
-            or (processes_only and self._threads)
-            or not worth_it
-        ):
-            return [function(self.data, *task) for task in tasks]
         if self._parallel is None:
             self._parallel = self._exit.enter_context(Parallel(self.n_jobs))
             self._payload = self._pack()

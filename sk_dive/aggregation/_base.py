@@ -224,12 +224,12 @@ class MixingAggregator(BuiltInAggregator):
 class CalibratedAggregator(MixingAggregator):
     """An aggregator whose mixed answer is corrected by ``scale`` and ``offset``.
 
-    Its ``select`` honours ``fixed_shares``.
+    If it has the parameter ``fixed_shares``, its ``select`` honours that.
     """
 
     scale: Any
     offset: Any
-    fixed_shares: Any
+    fixed_shares: Any = None
 
     def combine(self, outputs: Array, weights: Array | None) -> Array:
         """Mix the members' answers by their weights, and correct the result.

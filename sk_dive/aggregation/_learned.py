@@ -1,17 +1,19 @@
 """Routers that learn a small net of the embedding, and store no samples."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sk_dive._data.params import draw_seed
 from sk_dive._data.task import member_losses
 from sk_dive._data.types import Array, Seed
-from sk_dive.aggregation._base import MixingAggregator
+from sk_dive.aggregation._base import CalibratedAggregator
 from sk_dive.aggregation._mixing import softmax, top_weights
 from sk_dive.aggregation._network import train_network
 
 
-class NetRouter(MixingAggregator):
+class NetRouter(CalibratedAggregator):
     """Score the members by a net that is trained on their losses."""
 
     def __init__(
@@ -23,6 +25,8 @@ class NetRouter(MixingAggregator):
         max_iter: int = 5000,
         mixing: str = "proba",
         temperature: float = 1.0,
+        scale: Any = 1.0,
+        offset: Any = 0.0,
         random_state: Seed = None,
     ) -> None:
         self.top_k = top_k
@@ -31,6 +35,8 @@ class NetRouter(MixingAggregator):
         self.max_iter = max_iter
         self.mixing = mixing
         self.temperature = temperature
+        self.scale = scale
+        self.offset = offset
         self.random_state = random_state
 
     def _fit(self, Z: Array, outputs: Array, y: Array, weight: Array) -> None:
@@ -78,6 +84,10 @@ class Gate(NetRouter):
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
         Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    scale : float or array-like of shape (n_outputs,), default=1.0
+        Multiplies each class's probability, or each target, after the mixing.
+    offset : float or array-like of shape (n_outputs,), default=0.0
+        Is then added. Probabilities are made to sum to 1 after both.
     random_state : int, RandomState instance or None, default=None
         Seeds the net's start and its batches. An ensemble fills in None.
 
@@ -117,6 +127,10 @@ class LossPredict(NetRouter):
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
         Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    scale : float or array-like of shape (n_outputs,), default=1.0
+        Multiplies each class's probability, or each target, after the mixing.
+    offset : float or array-like of shape (n_outputs,), default=0.0
+        Is then added. Probabilities are made to sum to 1 after both.
     random_state : int, RandomState instance or None, default=None
         Seeds the net's start and its batches. An ensemble fills in None.
 

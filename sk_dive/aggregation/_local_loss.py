@@ -4,7 +4,7 @@ from typing import Any
 
 from sk_dive._data.task import member_losses
 from sk_dive._data.types import Array, Seed
-from sk_dive.aggregation._base import CalibratedAggregator, MixingAggregator
+from sk_dive.aggregation._base import CalibratedAggregator
 from sk_dive.aggregation._mixing import top_mask, top_weights, weights_beside
 from sk_dive.aggregation._neighbors import Neighborhood, NeighborRouter
 
@@ -99,7 +99,7 @@ class LocalLoss(NeighborRouter, CalibratedAggregator):
         self._record_losses(outputs, y)
 
 
-class DCSKNN(NeighborRouter, MixingAggregator):
+class DCSKNN(NeighborRouter, CalibratedAggregator):
     """Ask the members that are most often among the best on the nearest samples.
 
     Each neighbour names its ``top_k`` members of lowest loss, and the ``top_k`` that
@@ -116,6 +116,10 @@ class DCSKNN(NeighborRouter, MixingAggregator):
         Average the probabilities, or their logarithms. Ignored in regression.
     temperature : float, default=1.0
         Below 1 sharpens the mixed probabilities, and above 1 flattens them.
+    scale : float or array-like of shape (n_outputs,), default=1.0
+        Multiplies each class's probability, or each target, after the mixing.
+    offset : float or array-like of shape (n_outputs,), default=0.0
+        Is then added. Probabilities are made to sum to 1 after both.
     max_samples : int or None, default=100_000
         The most samples to store, drawn at random. None stores all.
     random_state : int, RandomState instance or None, default=None
@@ -140,6 +144,8 @@ class DCSKNN(NeighborRouter, MixingAggregator):
         n_neighbors: int = 16,
         mixing: str = "proba",
         temperature: float = 1.0,
+        scale: Any = 1.0,
+        offset: Any = 0.0,
         max_samples: int | None = 100_000,
         random_state: Seed = None,
     ) -> None:
@@ -147,6 +153,8 @@ class DCSKNN(NeighborRouter, MixingAggregator):
         self.n_neighbors = n_neighbors
         self.mixing = mixing
         self.temperature = temperature
+        self.scale = scale
+        self.offset = offset
         self.max_samples = max_samples
         self.random_state = random_state
 

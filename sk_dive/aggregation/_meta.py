@@ -12,7 +12,7 @@ from sk_dive._data.task import Classification, Regression, Task
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Seed
 from sk_dive._members.alone import fit_alone
-from sk_dive._members.fitting import Recipe
+from sk_dive._members.fitting import MemberConfig
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import templates
 from sk_dive.aggregation._base import (
@@ -187,7 +187,7 @@ def _fit_model(
 ) -> Estimator:
     """Fit as members are fitted, but blame the aggregator and not a member."""
     try:
-        return fit_alone(data, Recipe(0, estimator, seed))
+        return fit_alone(data, MemberConfig(0, estimator, seed))
     except ValueError as error:
         raise ValueError(
             f"{type(owner).__name__}'s estimator={estimator!r} could not be fitted: "

@@ -74,7 +74,7 @@ def weights_beside(
     weights, others = np.tile(fixed, (len(scores), 1)), np.flatnonzero(fixed == 0)
     if len(others):
         order = None if ranking is None else np.argsort(np.argsort(ranking)[others])
-        rest = max(1 - fixed.sum(), 0)
+        rest = max(round(1 - fixed.sum(), 12), 0)
         weights[:, others] = rest * top_weights(
             scores[:, others], top_k, sharpness, order
         )

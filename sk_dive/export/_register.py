@@ -17,7 +17,10 @@ from sk_dive._ensemble.diverse import (
     DiverseEnsembleClassifier,
     DiverseEnsembleRegressor,
 )
-from sk_dive._ensemble.dynamic import DynamicSelectionClassifier
+from sk_dive._ensemble.dynamic import (
+    DynamicSelectionClassifier,
+    DynamicSelectionRegressor,
+)
 from sk_dive._ensemble.siblings import (
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
@@ -41,7 +44,7 @@ _WAY_OUT = "pass the whole model and a few samples to sk_dive.export.to_onnx"
 
 def register() -> None:
     """Register a converter for every ensemble that can be exported."""
-    for kind in *_CLASSIFIERS, DiverseEnsembleRegressor:
+    for kind in *_CLASSIFIERS, DiverseEnsembleRegressor, DynamicSelectionRegressor:
         options = _OPTIONS if kind in _CLASSIFIERS else None
         alias = f"SkDive{kind.__name__}"
         update_registered_converter(kind, alias, _shapes, _convert, options=options)

@@ -1,7 +1,6 @@
 """What every report starts from: the members' names and answers, and the truth."""
 
 import warnings
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sk_dive._data.checks import check_targets, encode
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.routing import filled
 from sk_dive._members.kinds import unfrozen
-from sk_dive._members.spec import kept_entries, named_estimators
+from sk_dive._members.spec import named_estimators
 
 
 def outputs_of(ensemble: Estimator, X: Samples) -> Array:
@@ -67,15 +66,8 @@ def true_proba(proba: Array, truth: Array) -> Array:
 
 def member_names(ensemble: Estimator) -> list[str]:
     """Give the name that the user gave each member, or else that of its class."""
-    return [
-        model_name(member, given)
-        for member, given in zip(ensemble.estimators_, cycle(_entries(ensemble)))
-    ]
-
-
-def _entries(ensemble: Estimator) -> Any:
-    spec = ensemble._spec
-    return kept_entries(spec) if isinstance(spec, list | tuple) else [None]
+    entries = ensemble._member_entries()
+    return [model_name(*own) for own in zip(ensemble.estimators_, entries, strict=True)]
 
 
 def model_name(model: Estimator, entry: Any = None) -> str:

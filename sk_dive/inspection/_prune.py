@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import clone
 
 from sk_dive._data.pairs import Pairs
-from sk_dive._data.params import check_number, is_auto
+from sk_dive._data.params import check_number
 from sk_dive._data.task import error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble.selection import Choice
+from sk_dive._ensemble.selection import leaderboard
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation import (
     Average,
@@ -84,11 +84,14 @@ def prune(
     chosen = _search(_mixture_losses(ensemble, data), n_estimators)
     pruned = copy.copy(ensemble)
     pruned._keep_members(trained[chosen])
-    given = ensemble.aggregator
-    given = given if isinstance(given, str) else _narrowed(given, chosen)
+    pruned = copy.deepcopy(pruned)
+    if not isinstance(pruned.aggregator, str):
+        pruned.aggregator = _narrowed(pruned.aggregator, chosen)
+    pruned.selection_, pruned.validation_score_ = leaderboard([], "", {}), np.nan
+    calibrates = pruned._aggregator_param().calibrates
     aggregator = _narrowed(ensemble.aggregator_, chosen)
-    aggregator = Choice.again(aggregator) if is_auto(given) else aggregator
-    return rewrap(model, pruned._copy_under(given, data, aggregator))
+    pruned._fit_aggregator(aggregator, data, keeps_mean=calibrates)
+    return rewrap(model, pruned)
 
 
 def _mixture_losses(
@@ -151,4 +154,6 @@ def _narrowed(aggregator: Any, chosen: list[int]) -> Any:
         for kind, name in _PER_MEMBER.items()
         if isinstance(aggregator, kind) and getattr(aggregator, name) is not None
     }
+    if (fixed := params.get("fixed_shares")) and all(fixed):  # None takes the rest.
+        params["fixed_shares"] = (np.array(fixed) / sum(fixed)).tolist()
     return clone(aggregator).set_params(**params)

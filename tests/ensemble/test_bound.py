@@ -21,8 +21,6 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
 from sk_dive._ensemble.checkpoint import Checkpoint
-from sk_dive._ensemble.path import Step
-from sk_dive._ensemble.selection import Candidate, Selection
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import AGGREGATORS
@@ -170,8 +168,8 @@ def test_ten_generalists_are_kept_where_regions_add_nothing():
     y = (X[:, 0] + np.random.default_rng(0).normal(size=1600) > 0).astype(int)
     model = bounded(LogisticRegression()).fit(X, y)
     assert model.init_ == "subsets"
-    assert model.assignment_.sum(axis=0).tolist() == [BOUND] * 10 + [0] * 22
-    assert_allclose(model.member_weights(X[:1]), [[0.1] * 10 + [0] * 22])
+    assert model.assignment_.sum(axis=0).tolist() == [BOUND] * 10
+    assert_allclose(model.member_weights(X[:1]), [[0.1] * 10])
 
 
 def test_a_bound_that_does_not_bind_gives_the_ordinary_fit(table):
@@ -199,28 +197,9 @@ def test_a_prediction_runs_only_a_few_candidates(fitted):
     assert fitted.aggregator_.losses_.shape == (1600, 6)
 
 
-@pytest.mark.parametrize(("last_capacity", "refitted"), [(0.96, False), (0.8, True)])
-def test_a_member_is_not_refitted_if_its_samples_barely_change(last_capacity, refitted):
-    model = bounded(aggregator="local_loss", cv="auto", estimators_per_sample=1)
-    model.set_params(capacity=(1.0, last_capacity)).fit(X, Y)
-    assert (len(FITTED) > model.n_estimators_) == refitted
-
-
-def test_the_stages_stop_when_validation_stalls():
+def test_slow_members_are_fitted_once_in_the_fold_and_once_on_all():
     model = bounded(n_stages=30).fit(X, Y)
-    assert max(model.selection_["stage"]) < 4
-
-
-@pytest.mark.parametrize(("gain", "kept"), [(0.01, False), (1.0, True)])
-def test_a_stage_must_gain_more_than_the_error_of_the_score(gain, kept):
-    blocks = np.linspace(-0.1, 0.1, 20)  # The gain is the same in each, and so is sure.
-    start, stage = (
-        Candidate(
-            LocalLoss(), False, Step(0, (), "kmeans", assigns=assigns), s, s + blocks, s
-        )
-        for assigns, s in [(False, 0.0), (True, gain)]
-    )
-    assert Selection(costly=True, chosen=start)._improves(stage) == kept
+    assert len(FITTED) == 10 + 2 * model.n_estimators_
 
 
 class Subclassed(LocalLoss):
@@ -321,7 +300,7 @@ def test_a_fit_interrupted_after_every_step_ends_as_an_unbroken_one(
             break
         except KeyboardInterrupt:
             pass
-    assert n_breaks >= 4
+    assert n_breaks >= 3
     assert_array_equal(model.predict_proba(X_TEST), fitted.predict_proba(X_TEST))
 
 
@@ -367,7 +346,7 @@ def test_intervals_from_gaussian_processes_cover_what_they_claim():
 def test_the_deviation_is_that_of_the_mixture_of_those_asked():
     X, y = waves(300, 0)
     member = make_pipeline(StandardScaler(), BayesianRidge())
-    model = DiverseEnsembleRegressor(member, aggregator="local_loss", random_state=0)
+    model = DiverseEnsembleRegressor(member, aggregator=LocalLoss(), random_state=0)
     mean, std = model.fit(X, y).predict(X, return_std=True)
     means, stds = np.array(
         [m.predict(X, return_std=True) for m in model.estimators_]

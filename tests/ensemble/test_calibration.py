@@ -47,7 +47,7 @@ def proba(logits):
 @pytest.mark.parametrize(("overconfidence", "shift"), [(0.5, 0), (1, 1.5), (4, -2)])
 def test_calibration_recovers_the_true_probabilities(overconfidence, shift):
     spoilt, weight = proba(overconfidence * LOGITS + shift), np.ones(len(LABELS))
-    average = Average(**fit_temperature(spoilt, LABELS, weight, any_rates=True))
+    average = Average(**fit_temperature(spoilt, LABELS, weight, len(LABELS)))
     assert average.temperature == pytest.approx(overconfidence, rel=0.05)
     average.set_params(**fit_mean(spoilt, LABELS, weight, average))
     assert_allclose(average.combine(spoilt[:, None], None), proba(LOGITS), atol=0.02)

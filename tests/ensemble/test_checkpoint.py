@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from sk_dive import BaggingEnsembleClassifier
+from sk_dive import BaggingEnsembleClassifier, DiverseEnsembleClassifier
 from sk_dive._ensemble.checkpoint import Checkpoint
 from sk_dive._ensemble.digest import digest
 from sk_dive.nets import DefaultModule
@@ -27,7 +27,8 @@ posix = pytest.mark.skipif(
 def assert_same(model, unbroken, X):
     assert_array_equal(model.predict_proba(X), unbroken.predict_proba(X))
     assert_array_equal(model.assignment_, unbroken.assignment_)
-    assert model.selection_ == unbroken.selection_
+    untimed = {"fit_time": None}
+    assert model.selection_ | untimed == unbroken.selection_ | untimed
     assert model.history_.keys() == unbroken.history_.keys()
     for name, column in unbroken.history_.items():
         if not name.endswith("_time"):
@@ -48,6 +49,9 @@ CASES = {
         dropout_net(), engine="separate", n_estimators=2, **p
     ),
     "chosen": lambda **p: small(estimators_per_sample="auto", capacity="auto", **p),
+    "blended": lambda **p: DiverseEnsembleClassifier(
+        [dropout_net(), SpyTree(max_depth=3)], random_state=0, **p
+    ),
     "one fold": lambda **p: small(
         sgd(), estimators_per_sample="auto", capacity="auto", cv=ONE_FOLD, **p
     ),
@@ -62,18 +66,19 @@ def test_a_fit_interrupted_after_every_step_ends_as_an_unbroken_one(
 ):
     save, saved = Checkpoint.save, []
 
-    def save_and_interrupt(self, probe, state):
-        save(self, probe, state)
-        saved.append((state.settled, state.latest.position))
+    def save_and_interrupt(self, progress):
+        save(self, progress)
+        recipe, state = progress.latest
+        saved.append((recipe.name, recipe.name in progress.finals, state.position))
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Checkpoint, "save", save_and_interrupt)
     model = CASES[case](n_stages=4, checkpoint_dir=tmp_path)
-    while len(saved) < 30 and not hasattr(model, "estimators_"):
+    while len(saved) < 40 and not hasattr(model, "estimators_"):
         with contextlib.suppress(KeyboardInterrupt):
             model.fit(*table)
-    assert len(saved) >= 4
-    assert saved == sorted(set(saved))  # no step was taken twice
+    assert len(saved) >= 3
+    assert len(saved) == len(set(saved))  # no step was taken twice
     assert_same(model, CASES[case](n_stages=4).fit(*table), table[0])
 
 

@@ -56,7 +56,6 @@ def test_a_parallel_grid_search_reaches_the_curriculum_members_and_aggregator(ta
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_one_random_state_gives_one_model_at_any_n_jobs(table, backend, monkeypatch):
     monkeypatch.setattr("sk_dive._members.sklearn_trainer._SMALL_DATA", 0)
-    monkeypatch.setattr("sk_dive._members.sklearn_trainer._SLOW_ANSWER", 0)
     X, y = pd.DataFrame(table[0]), table[1]
     members = [SpyTree(max_features=2), sgd()]
     with parallel_config(backend=backend):

@@ -13,12 +13,13 @@ from sk_dive import (
     RandInitEnsembleClassifier,
 )
 from sk_dive._ensemble import curriculum
+from sk_dive.aggregation import LocalLoss
 from sk_dive.assignment import assign
 
 X, y = make_moons(200, noise=0.25, random_state=0)
 PLAIN = {
     "init": "kmeans",
-    "aggregator": "local_loss",
+    "aggregator": LocalLoss(),
     "embedding": "passthrough",
     "random_state": 0,
 }
@@ -182,12 +183,12 @@ def test_members_stay_general_where_the_embedding_knows_nothing():
     ensemble = DiverseEnsembleClassifier(tree, embedding=noise, random_state=0).fit(
         X, y
     )
-    assert ensemble.init_ == "bootstrap"
+    assert ensemble.init_ == "folds"
     assert type(ensemble.aggregator_).__name__ == "Average"
 
 
 def test_a_warm_start_keeps_the_start_and_the_router_that_were_chosen():
-    ensemble = fit(init="auto", aggregator="auto", n_stages=1, warm_start=True)
+    ensemble = fit(aggregator="auto", n_stages=1, warm_start=True)
     init, router = ensemble.init_, ensemble.aggregator_.get_params()
     with pytest.warns(UserWarning, match="Nothing was validated"):
         ensemble.fit(X, y)

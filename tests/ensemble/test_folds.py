@@ -27,55 +27,63 @@ from sk_dive import (
     RandInitEnsembleClassifier,
 )
 from sk_dive._data.splits import fold_numbers
-from sk_dive._ensemble.run import Run
 from sk_dive.preprocessing import TableEncoder
 from tests.members.zoo import SpyTree, Unweighted, small
 
 X, y = make_moons(200, noise=0.25, random_state=0)
 
 
+#: Each answer of a member or an embedding, as (what it learned from, what it answered).
+ANSWERS = []
+#: What the scorer was given.
+SCORED = []
+
+
 class Remembers(ClassifierMixin, BaseEstimator):
-    """Keeps the first feature of its samples."""
+    """Knows each of its samples by heart, and can only guess at any other."""
 
     def fit(self, X, y):
-        self.seen_, self.model_ = X[:, 0], GaussianNB().fit(X, y)
-        self.classes_ = self.model_.classes_
+        self.seen_, self.classes_ = dict(zip(X[:, 0], y, strict=True)), np.arange(2)
         return self
 
     def predict_proba(self, X):
-        return self.model_.predict_proba(X)
+        ANSWERS.append((set(self.seen_), set(X[:, 0])))
+        ones = np.array([self.seen_.get(x, 0.5) for x in X[:, 0]])
+        return np.c_[1 - ones, ones]
 
     def predict(self, X):
-        return self.model_.predict(X)
+        return self.predict_proba(X).argmax(axis=1)
 
 
 class RememberingEmbedding(TransformerMixin, BaseEstimator):
+    """Gives away the label of each of its samples."""
+
     def fit(self, X, y):
-        self.seen_ = X[:, 0]
+        self.seen_ = dict(zip(X[:, 0], y, strict=True))
         return self
 
     def transform(self, X):
-        return X
+        return np.c_[X[:, 1:], [100 * self.seen_.get(x, 0.5) for x in X[:, 0]]]
 
 
-@pytest.fixture
-def folds(monkeypatch):
-    """Record each scoring as (what anything learned from, what was scored)."""
-    scorings, outputs = [], Run.outputs
+def spying_scorer(model, X, y):
+    SCORED.append(set(X[:, 0]))
+    return model.score(X, y)
 
-    def spy(run, step, X_val):
-        fold = outputs(run, step, X_val)
-        parts = [*run.members.estimators(), getattr(run.embedding, "transformer", None)]
-        seen = [getattr(part, "seen_", []) for part in parts]
-        scorings.append((set(np.hstack([*seen, run.data.X[:, 0]])), set(X_val[:, 0])))
-        return fold
 
-    monkeypatch.setattr(Run, "outputs", spy)
-    return scorings
+@pytest.fixture(autouse=True)
+def _forget():
+    ANSWERS.clear()
+    SCORED.clear()
+
+
+def best_score(model):
+    return max(model.selection_["validation_score"])
 
 
 def fit(kind=DiverseEnsembleClassifier, X=X, y=y, groups=None, **params):
     params = {"aggregator": "auto", "n_stages": 2, "random_state": 0} | params
+    params["scoring"] = spying_scorer
     model = kind(Remembers(), 4, embedding=RememberingEmbedding(), **params)
     return model.fit(X, y, groups=groups)
 
@@ -83,14 +91,13 @@ def fit(kind=DiverseEnsembleClassifier, X=X, y=y, groups=None, **params):
 @pytest.mark.parametrize(
     "kind", [DiverseEnsembleClassifier, RandInitEnsembleClassifier]
 )
-@pytest.mark.parametrize(("n", "n_scored"), [(200, 200), (2000, 800)])
-def test_scored_samples_trained_nothing_and_in_the_end_all_train(
-    folds, kind, n, n_scored
-):
-    X, y = make_moons(n, noise=0.25, random_state=0)
+@pytest.mark.parametrize("n", [200, 2000])
+def test_scored_samples_trained_nothing_and_in_the_end_all_train(kind, n):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n, 2)), np.arange(n) % 2
     model = fit(kind, X, y)
-    assert all(learned.isdisjoint(scored) for learned, scored in folds)
-    assert len(set().union(*(scored for _, scored in folds))) == n_scored
+    assert best_score(model) < 0.6  # A member that had seen them would be perfect.
+    assert len(set().union(*SCORED)) >= min(n, 800)
     members = [member for member in model.estimators_ if hasattr(member, "seen_")]
     assert set().union(*(member.seen_ for member in members)) == set(X[:, 0])
     assert model.assignment_.any(axis=1).all()
@@ -107,14 +114,13 @@ def test_two_generalists_leave_no_sample_out():
     [{}, {"cv": 4}, {"cv": GroupKFold(2)}, {"validation_fraction": 0.3}],
     ids=repr,
 )
-def test_no_group_is_on_both_sides(folds, params):
-    groups = np.array(list("abcdefghij"))[np.arange(200) % 10]
-    fit(groups=groups, **params)
-    group_of = dict(zip(X[:, 0], groups, strict=True))
-    assert folds
-    for sides in folds:
-        learned, scored = ({group_of[x] for x in side} for side in sides)
-        assert learned.isdisjoint(scored)
+def test_no_group_is_on_both_sides(params):
+    # The first feature tells the group, and the group tells the label.
+    groups = np.arange(400) % 40
+    X = np.c_[groups, np.random.default_rng(0).normal(size=400)]
+    assert best_score(fit(X=X, y=groups % 2, groups=groups, **params)) < 0.7
+    if "GroupKFold" not in repr(params):
+        assert best_score(fit(X=X, y=groups % 2, **params)) > 0.95
 
 
 def people(n=60, visits=10):
@@ -180,12 +186,16 @@ def test_groups_are_routed_by_default_and_reach_members_that_request_them():
             assert member is members[1] or len(first.tags_) == len(first.X_) == 300
 
 
-def test_a_splitter_is_applied_to_the_users_own_rows(folds):
+def test_a_splitter_is_applied_to_the_users_own_rows():
     fit(BaggingEnsembleClassifier, cv=TimeSeriesSplit(3))
     expected = [
         tuple(set(X[rows, 0]) for rows in f) for f in TimeSeriesSplit(3).split(X)
     ]
-    assert folds == expected
+    unseen = [(seen, asked) for seen, asked in ANSWERS if seen.isdisjoint(asked)]
+    for train, test in expected:
+        members = [seen for seen, asked in unseen if asked == test]
+        assert set().union(*members) <= train
+        assert len(members) == 4
 
 
 def test_copies_of_a_row_merge_only_within_a_side_of_the_users_fold():
@@ -202,9 +212,9 @@ def test_copies_of_a_row_merge_only_within_a_side_of_the_users_fold():
     [({}, 50), ({"X_val": X[:30] + 1, "y_val": y[:30]}, 30)],
     ids=["fraction", "X_val"],
 )
-def test_x_val_overrides_the_fraction_which_overrides_cv(folds, given, n_scored):
-    small(cv=5, validation_fraction=0.25).fit(X, y, **given)
-    assert {len(scored) for _, scored in folds} == {n_scored}
+def test_x_val_overrides_the_fraction_which_overrides_cv(given, n_scored):
+    small(cv=5, validation_fraction=0.25, scoring=spying_scorer).fit(X, y, **given)
+    assert len(set().union(*SCORED)) == n_scored
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_lines_specialise_and_are_routed_where_the_boundary_is_curved():
 def test_lines_stay_plain_generalists_where_the_boundary_is_a_line(seed):
     model = ensemble(LogisticRegression(), 10).fit(*noisy_line(600, seed))
     assert chosen(model)["candidate"] == "generalists, Average"
-    assert model.init_ == "bootstrap"
+    assert model.init_ == "folds"
     assert len(model.selection_["score"]) < 6  # the search did not go on to the end
 
 
@@ -175,7 +175,7 @@ def test_the_scorer_decides_the_choice():
         return -accuracy_score(y, model.predict(X))
 
     assert (
-        ensemble(LogisticRegression(), scoring=perverse).fit(X, y).init_ == "bootstrap"
+        ensemble(LogisticRegression(), scoring=perverse).fit(X, y).init_ == "folds"
     )
 
 

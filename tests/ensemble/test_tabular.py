@@ -88,11 +88,11 @@ def test_validation_weighs_the_two_kinds_of_member(trees_know):
     assert (weights[0, 1::2].sum() > 0.4) == trees_know
 
 
-def test_refitted_members_beside_stepwise_ones_are_fitted_once_a_run(spy):
+def test_refitted_members_beside_stepwise_ones_are_fitted_once(spy):
     model = DiverseEnsembleClassifier([sgd(), SpyTree(max_depth=1)], 10, random_state=0)
     model.fit(X, y)
-    assert spy.CALLS["fit"] == 5 * (3 + 1)
-    assert model.selection_["candidate"][-1].startswith("specialists")
+    assert spy.CALLS["fit"] == 5
+    assert any("SGDClassifier specialists" in c for c in model.selection_["candidate"])
 
 
 def test_fixed_shares_are_kept_and_the_router_divides_the_rest():

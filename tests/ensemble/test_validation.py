@@ -28,7 +28,7 @@ def test_each_stage_is_scored_and_scoring_changes_no_member(halves, make):
     assert scores[-1] == pytest.approx(
         accuracy_score(val["y_val"], predicted, sample_weight=weight)
     )
-    unscored = small(make(), n_stages=3, aggregator="local_loss").fit(*train)
+    unscored = small(make(), n_stages=3, aggregator="ola").fit(*train)
     assert_array_equal(model.member_proba(train[0]), unscored.member_proba(train[0]))
     assert "validation_score" not in unscored.history_
 

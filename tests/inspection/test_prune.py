@@ -121,7 +121,7 @@ def test_a_routed_regressor_keeps_the_expert_of_each_side():
 
 
 @pytest.mark.parametrize(
-    ("aggregator", "kept"), [("auto", True), ("local_loss", False)]
+    ("aggregator", "kept"), [("auto", True), (LocalLoss(), False)]
 )
 def test_auto_keeps_the_mean_with_the_specialist_that_is_left(aggregator, kept):
     target = X[:, 0] ** 2

@@ -16,7 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge, SGDRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeRegressor, DecisionTreeClassifier
 
 from sk_dive import (
     PAPER_PARAMS,
@@ -92,6 +92,8 @@ def build(name, kind):
         return small_net(regressor="Regressor" in name)
     if name == "DynamicSelectionClassifier":
         return kind([GaussianNB(), DecisionTreeClassifier()], random_state=0)
+    if name == "DynamicSelectionRegressor":
+        return kind([Ridge(), DecisionTreeRegressor(max_depth=3)], random_state=0)
     own = {
         "BaggingEnsembleClassifier": {
             "estimator": [small_net(), sgd()],

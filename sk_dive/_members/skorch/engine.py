@@ -12,8 +12,9 @@ import torch
 from skorch.helper import SliceDataset
 from torch import nn
 
+from sk_dive._data.clock import Clock
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Estimator
+from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.check import NotStackableError
 from sk_dive._members.skorch.files import fold_folder
@@ -73,11 +74,13 @@ def net_trainers(
     engine: str,
     validation: TrainingSet | None = None,
     folder: str = "",
+    held_out: Sequence[Array] | None = None,
 ) -> list[Trainer]:
     """Give trainers that between them train each of the nets, in place.
 
     ``validation`` holds the samples that the user set aside, if any, and the nets'
-    callbacks keep their files under ``folder``.
+    callbacks keep their files under ``folder``. ``held_out`` has the rows that each
+    member of the ensemble is blind to, if it is cross-fitted.
     """
     readers = defaultdict(list)
     for net, index in zip(nets, indices, strict=True):
@@ -88,6 +91,7 @@ def net_trainers(
         SeparateTrainer,
         workers=workers,
         validation=validation,
+        held_out=held_out,
         folder=path,
         bound=budget.bound(len(data)),
     )
@@ -95,7 +99,9 @@ def net_trainers(
     for pairs in readers.values():
         alike, own = zip(*pairs, strict=True)
         inputs = training_inputs(alike, data)
-        trainers += _trainers(alike, own, inputs, budget, engine, one_by_one)
+        trainers += _trainers(
+            alike, own, inputs, budget, engine, one_by_one, workers.clock
+        )
     return trainers
 
 
@@ -106,6 +112,7 @@ def _trainers(
     budget: Budget,
     engine: str,
     one_by_one: Callable[..., Trainer],
+    clock: Clock,
 ) -> list[Trainer]:
     plans = [make_plan(net, len(data), budget) for net in nets]
 
@@ -140,7 +147,7 @@ def _trainers(
             continue
         try:
             instead = partial(fall_back, positions)
-            trainers.append(StackedTrainer(stack, numbers, plan, data, instead))
+            trainers.append(StackedTrainer(stack, numbers, plan, data, instead, clock))
         except Exception as error:
             give_up(positions[0], error)
             separate += positions

@@ -11,7 +11,6 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 from skorch.callbacks import BatchScoring, EarlyStopping, EpochScoring, LRScheduler
 from torch import Tensor, bfloat16
 
@@ -35,10 +34,7 @@ from sk_dive._members.skorch.schedule import (
 )
 from sk_dive._members.skorch.state import training_mode
 from sk_dive._members.skorch.traits import own_callbacks
-from sk_dive._members.trainer import Subset
-
-#: Weights make the validation samples at most this many times as many.
-_MOST_REPEATS = 4
+from sk_dive._members.trainer import Subset, as_repeats
 
 
 class Loop:
@@ -50,7 +46,7 @@ class Loop:
         self.net, self.data, self.watched = net, data, None
         self.datasets = {"dataset_train": None, "dataset_valid": None}
         if validation is not None:
-            rows = _as_repeats(validation.weight)
+            rows = as_repeats(validation.weight)
             X = to_lazy_inputs(net, take_rows(validation.X, rows))
             y = to_targets(net, validation.y[rows])
             self.watched = X, y
@@ -171,12 +167,6 @@ def _recordable(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
     return value.detach().float() if value.dtype == bfloat16 else value.detach()
-
-
-def _as_repeats(weight: Array) -> Array:
-    """Return rows that repeat as their weights ask, since skorch's scores take none."""
-    size = min(round(weight.sum() / weight.min()), _MOST_REPEATS * len(weight))
-    return np.sort(Subset(np.arange(len(weight)), weight, 0).batches(1, size)[0])
 
 
 def _attach(callback: Any, net: Estimator) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from skorch.callbacks import Checkpoint, EarlyStopping
+from skorch.callbacks import EarlyStopping
 from torch import Tensor
 
 from sk_dive._data.types import Estimator
@@ -27,14 +27,6 @@ def needs_validation(net: Estimator) -> bool:
         or _code_reads_validation(callback)
         or any(map(_names_validation, vars(callback).values()))
         for callback in own_callbacks(net)
-    )
-
-
-def compares_epochs(net: Estimator) -> bool:
-    """Tell whether a net compares its epochs, which must then share their samples."""
-    kinds = Checkpoint, EarlyStopping
-    return needs_validation(net) or any(
-        isinstance(callback, kinds) for callback in own_callbacks(net)
     )
 
 

@@ -12,7 +12,7 @@ from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.files import separate_files
 from sk_dive._members.skorch.loop import Loop
-from sk_dive._members.skorch.monitoring import compares_epochs, needs_validation
+from sk_dive._members.skorch.monitoring import needs_validation
 from sk_dive._members.skorch.outputs import check_finite, training_outputs
 from sk_dive._members.skorch.schedule import Plan, Settings, timetable
 from sk_dive._members.skorch.state import seeded
@@ -77,17 +77,18 @@ class SeparateTrainer(Trainer):
         data: TrainingSet,
         workers: Workers,
         validation: TrainingSet | None,
+        held_out: Sequence[Array] | None,
         folder: Path,
         bound: int | None,
     ) -> None:
         self.nets, self.indices = nets, indices
         self.data, self.workers, self.bound = data, workers, bound
         self.members, self.tables = [], []
-        self.monitored = any(map(compares_epochs, nets))
         for net, index, plan in zip(nets, indices, plans, strict=True):
             watched: TrainingSet | Array | None = None
             if needs_validation(net):
-                watched = validation or _held_out(data, index, bound)
+                own = held_out[index] if held_out else _held_out(data, index, bound)
+                watched = validation or own
             self.members.append(_Member(net, index, plan, watched))
             with blame(index, net):
                 separate_files(net, folder / f"member_{index}")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
+from sk_dive._data.clock import Clock
 from sk_dive._data.params import derive_seed
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
@@ -39,9 +40,10 @@ class StackedTrainer(Trainer):
         plan: Plan,
         data: TrainingSet,
         fall_back: Callable[[Exception], Trainer],
+        clock: Clock,
     ) -> None:
         self.nets, self.indices, self.plan, self.data = nets, indices, plan, data
-        self.fall_back = fall_back
+        self.fall_back, self.clock = fall_back, clock
         self.successor: Trainer | None = None
         everything = Subset(np.arange(len(data)), np.ones(len(data)), 0)
         rows = everything.batches(len(nets), plan.batch_size)
@@ -92,6 +94,7 @@ class StackedTrainer(Trainer):
         program = self.make_program()
         with training_mode():
             for step, (X, y) in zip(steps, self.feed.batches(rows), strict=True):
+                self.clock.check()
                 settings = self.table[step] if self.table else None
                 state.step(program(state.tensors, X, y), settings)
         return state

@@ -1,26 +1,27 @@
 """Under a bound on each member's samples: which few members a sample may go to."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sk_dive._data.pairs import Pairs
+from sk_dive._data.task import MAX_LOSS
 from sk_dive._data.types import Array
+from sk_dive._ensemble.curriculum import Curriculum
 from sk_dive._geometry.neighbors import NeighborIndex
 
-#: The start of the generalists, and how many of them there are.
-RANDOM_SUBSETS, N_GENERALISTS = "subsets", 10
 #: A sample has at least this many candidates, where there are that many members.
 FEWEST_CANDIDATES = 6
-#: An answer may cost as much as a sample trained on, so losses are measured on only a
-#: share of the samples. Generalists are alike everywhere, and need just the fewest.
-_MEASURED_SHARE, _FEWEST_MEASURED = 0.25, 2000
-#: A cut is placed on at most this many samples, and moved this often.
-_MOST_PLACED, _MOVES = 5000, 5
+#: An answer may cost as much as a sample trained on, so losses are measured on a
+#: quarter of the samples, but on at least this many. Generalists need no more.
+_FEWEST_MEASURED = 2000
+#: A cut is placed on at most this many samples.
+_MOST_PLACED = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Shortlist:
+class Regions:
     """Each sample's candidates, of which none may hold more than ``bound`` samples.
 
     ``home`` marks the pairs that come before all others, since they fit into the bound
@@ -37,7 +38,7 @@ class Shortlist:
     def start(self, init: str, size: int, y: Array, seed: int) -> Array:
         """Mark the pairs of a start, in which a sample has at most ``size`` members."""
         rng, members = np.random.default_rng(seed), self.pairs.members
-        if init == RANDOM_SUBSETS:
+        if init == "subsets":
             return self.home
         if init == "bootstrap":
             priority = rng.random(self.home.shape)
@@ -52,22 +53,50 @@ class Shortlist:
         return self.pairs.at_most(self.bound, rank < size, priority)
 
 
-def generalists(n: int, n_members: int, bound: int, seed: int) -> Shortlist:
-    """Give the first few members random subsets, which overlap only if they must."""
-    width, order = (
-        min(n_members, N_GENERALISTS),
-        np.random.default_rng(seed).permutation(n),
+class BoundedCurriculum(Curriculum):
+    """The curriculum, with every sample kept at home and every member in its bound."""
+
+    def __init__(self, regions: Regions, *args: Any) -> None:
+        super().__init__(*args)
+        self.regions = regions
+
+    def limits(self, stage: int) -> tuple[int, int, float, float]:
+        k, p, intra, inter = super().limits(stage)
+        return k, min(p, self.regions.bound), intra, inter
+
+    def rewards(self, losses: Array) -> Array:
+        return super().rewards(losses) + 100 * MAX_LOSS * self.regions.home
+
+    def weights(self, assignment: Array) -> Array:
+        weights = super().weights(assignment)  # Background takes the room that is left.
+        return weights * self.pairs.at_most(
+            self.regions.bound, weights > 0, 1 * assignment
+        )
+
+
+def capped(weights: Array, bound: int | None, seed: int) -> Array:
+    """Leave each member at most ``bound`` of its (n_samples, n_members) weights."""
+    if bound is None:
+        return weights
+    chance = np.random.default_rng(seed).random(weights.shape)
+    return weights * Pairs.complete(weights.shape[1]).at_most(
+        bound, weights > 0, chance
     )
+
+
+def random_subsets(n: int, width: int, bound: int, seed: int) -> Regions:
+    """Give the members random subsets, which overlap only if they must."""
+    order = np.random.default_rng(seed).permutation(n)
     home = np.zeros((n, width), dtype=bool)
     for member in range(width):
         home[np.roll(order, -(member * n // width))[:bound], member] = True
     measured = np.sort(order[:: max(n // _FEWEST_MEASURED, 1)])
-    return Shortlist(Pairs.complete(width), bound, home, np.zeros(width), measured)
+    return Regions(Pairs.complete(width), bound, home, np.zeros(width), measured)
 
 
-def specialists(
+def nearest_cells(
     Z: Array, n_members: int, width: int, bound: int, seed: int
-) -> Shortlist:
+) -> Regions:
     """Cut the embedded samples into cells of equal size, and list the nearest cells."""
     rng, n = np.random.default_rng(seed), len(Z)
     cells = _equal_cells(Z, np.arange(n), min(n_members, n), rng)
@@ -75,15 +104,17 @@ def specialists(
     for member, rows in enumerate(cells):
         own[rows] = member
     centers = np.array([Z[rows].mean(axis=0) for rows in cells])
-    distance, members = NeighborIndex(centers, seed).query(Z, width)
+    distance, members = NeighborIndex(centers, seed).query(
+        Z, max(width, FEWEST_CANDIDATES)
+    )
     away = (members != own[:, None]).all(axis=1)
     members[away, -1] = own[away]
     order = np.argsort(members, axis=1)
     members = np.take_along_axis(members, order, axis=1).astype(np.int32)
     distance = np.take_along_axis(distance**2 - distance[:, :1] ** 2, order, axis=1)
     pairs = Pairs(members, len(cells))
-    n_measured = max(round(_MEASURED_SHARE * n), _FEWEST_MEASURED)
-    return Shortlist(
+    n_measured = max(n // 4, _FEWEST_MEASURED)
+    return Regions(
         Pairs.complete(len(cells)) if pairs.width == len(cells) else pairs,
         bound,
         members == own[:, None],
@@ -102,7 +133,7 @@ def _equal_cells(
     some = Z[rng.permutation(rows)[:_MOST_PLACED]]
     some = some - some.mean(axis=0)
     direction = some[np.einsum("nd,nd->n", some, some).argmax()]
-    for _ in range(_MOVES):
+    for _ in range(5):
         order = np.argsort(some @ direction)
         direction = some[order[len(some) * n_low // n_cells :]].mean(axis=0)
     order = np.argsort(Z[rows] @ direction, kind="stable")

@@ -1,0 +1,79 @@
+"""Weigh the entries of a list by their answers for validation samples."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from sk_dive._data.types import Array
+from sk_dive._ensemble.scoring import Scorer
+from sk_dive._ensemble.selection import Candidate, best_of
+from sk_dive.aggregation import Average, BaseAggregator
+from sk_dive.aggregation._mixing import MIN_PROBABILITY, mix, softmax
+
+#: A weight is a multiple of one in at most this many picks. Such coarse weights cannot
+#: overfit a small table as free ones do, and a useless entry gets none at all.
+_PICKS = 20
+
+
+def mixings(y: Array) -> list[str]:
+    """List the ways in which answers for these targets can be mixed."""
+    return ["proba", "logit"] if y.ndim == 1 else ["proba"]
+
+
+def average(outputs: Array, scorer: Scorer) -> Candidate:
+    """Return the plain average of (n_samples, n_members, n_outputs) answers."""
+    ways = mixings(scorer.y)
+    return best_of([(Average(mixing=m), mix(outputs, None, m)) for m in ways], scorer)
+
+
+def blend(
+    outputs: Mapping[int, Array], scorer: Scorer, router: BaseAggregator | None = None
+) -> Candidate:
+    """Return the best weighted mean of the entries, whose members' outputs are given.
+
+    With a ``router``, one entry's only answer is that router's, so it says how to mix.
+    """
+    aggregators = [router] if router else [Average(mixing=m) for m in mixings(scorer.y)]
+    answered, shares = [], {}
+    for aggregator in aggregators:
+        mixing = aggregator.get_params()["mixing"]
+        answers = np.stack([mix(own, None, mixing) for own in outputs.values()], axis=1)
+        shares[mixing] = weights = _greedy_weights(answers, mixing, scorer)
+        mixed = mix(answers, np.tile(weights, (len(answers), 1)), mixing)
+        uncalibrated = clone(aggregator).set_params(
+            temperature=1.0, scale=1.0, offset=0.0
+        )
+        answered.append((uncalibrated, mixed))
+    best = best_of(answered, scorer)
+    weights = shares[best.aggregator.get_params()["mixing"]].tolist()
+    return replace(
+        best, shares={e: w for e, w in zip(outputs, weights, strict=True) if w}
+    )
+
+
+def member_shares(shares: Mapping[int, float], entries: Array) -> Array:
+    """Divide each entry's share equally among the members that are copies of it."""
+    own = np.array([shares.get(entry, 0.0) for entry in entries.tolist()])
+    return own / np.bincount(entries)[entries]
+
+
+def _greedy_weights(answers: Array, mixing: str, scorer: Scorer) -> Array:
+    """Add the entry that lowers the loss most, again and again, and keep the best mix.
+
+    This is the ensemble selection of Caruana et al. (ICML 2004).
+    """
+    terms = answers.swapaxes(0, 1)
+    terms = np.log(np.maximum(terms, MIN_PROBABILITY)) if mixing == "logit" else terms
+    finish = softmax if mixing == "logit" else np.asarray
+    total, counts, mixes = np.zeros_like(terms[0]), np.zeros(len(terms)), []
+    for size in range(1, _PICKS + 1):
+        losses = [
+            round(scorer.loss(finish((total + term) / size)), 9) for term in terms
+        ]
+        best = int(np.argmin(losses))
+        total += terms[best]
+        counts[best] += 1
+        mixes.append((losses[best], counts / size))
+    return min(mixes, key=lambda own: own[0])[1]

@@ -1,0 +1,172 @@
+"""Validate one recipe: train it in the folds, score its steps, and keep the best."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sk_dive._data.clock import OutOfTime
+from sk_dive._data.splits import common, units
+from sk_dive._data.types import Array
+from sk_dive._ensemble.aggregator import AggregatorParam
+from sk_dive._ensemble.blend import average
+from sk_dive._ensemble.candidates import FoldOutputs, candidates
+from sk_dive._ensemble.recipes import Recipe, Step
+from sk_dive._ensemble.routing import filled
+from sk_dive._ensemble.scoring import Scorer
+from sk_dive._ensemble.selection import Candidate, simplest
+from sk_dive._ensemble.train import Context, Run, State, train
+from sk_dive._ensemble.validation import Fold
+from sk_dive._members.trainer import MemberError
+from sk_dive.aggregation import Average, LocalLoss
+
+#: Scores the members of the folds, and returns the candidates from the simplest on.
+#: Beside them are the members' outputs for the validation samples, if it used those.
+Judge = Callable[[Sequence[Run]], tuple[list[Candidate], Array | None]]
+#: Tells whether a trial should end after the step that it has just scored.
+Rule = Callable[["Trial", Step], bool]
+
+
+@dataclass(eq=False)
+class Trial:
+    """How far a recipe's validation has come.
+
+    ``states`` has a run a fold. ``best`` is the best candidate, ``outputs`` its members'
+    validation outputs, and ``kept`` those members in the largest fold. ``latest`` is the
+    last step's winner, and ``rows`` holds every candidate's row of ``selection_``.
+    """
+
+    recipe: Recipe
+    states: list[State] = field(default_factory=list)
+    best: Candidate | None = None
+    outputs: Array | None = None
+    kept: State = field(default_factory=State)
+    latest: Candidate | None = None
+    stage_scores: dict[int, float] = field(default_factory=dict)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    seconds: float = 0.0
+    done: bool = False
+    failure: str = ""
+
+    @property
+    def best_step(self) -> Step:
+        return self.recipe.steps[self.kept.position - 1]
+
+    @property
+    def steps_since_best(self) -> int:
+        return self.states[0].position - self.kept.position
+
+
+def validate(
+    trial: Trial,
+    context: Context,
+    folds: Sequence[Fold],
+    judge: Judge,
+    better: Callable[[Candidate, Candidate], bool],
+    ends: Rule,
+) -> Iterator[None]:
+    """Take the trial's remaining steps in every fold, and yield after each."""
+    recipe, clock, began = trial.recipe, context.setup.clock, time.perf_counter()
+    states = trial.states or [State()] * len(folds)
+    with ExitStack() as stack:
+        runs = [
+            stack.enter_context(Run(context, recipe, fold.training, state))
+            for fold, state in zip(folds, states, strict=True)
+        ]
+        for step, *_ in zip(*map(train, runs), strict=True):
+            late = (
+                clock.expired and not clock.enforced
+            )  # Any model is better than none.
+            ends_stage = all(
+                s.stage > step.stage for s in recipe.steps[runs[0].position :]
+            )
+            watched = ends_stage and context.setup.validation is not None
+            tried, outputs = list[Candidate](), None
+            if step.may_end or late or watched:
+                tried, outputs = judge(runs)
+                tried = [own.named(recipe.describe(step)) for own in tried]
+                trial.latest = latest = simplest(tried)
+                trial.stage_scores[step.stage] = latest.validation_score
+            trial.states = [run.state() for run in runs]
+            seconds, began = time.perf_counter() - began, time.perf_counter()
+            trial.seconds += seconds
+            if step.may_end or late:
+                spent = trial.seconds - sum(row["fit_time"] for row in trial.rows)
+                each = spent / len(tried)
+                trial.rows += [own.row(step.stage, each) for own in tried]
+                if trial.best is None or better(latest, trial.best):
+                    trial.best, trial.outputs = latest, outputs
+                    trial.kept = trial.states[largest(folds)].copy()
+                clock.enforced = True
+            if late and not step.may_end:
+                raise OutOfTime  # Unsaved, since an unbroken fit would not end here.
+            trial.done = step is recipe.steps[-1] or (
+                bool(trial.best) and ends(trial, step)
+            )
+            yield
+            if trial.done:
+                return
+
+
+def largest(folds: Sequence[Fold]) -> int:
+    """Return the position of the fold that trains on the most samples."""
+    return int(np.argmax([len(fold.training) for fold in folds]))
+
+
+def out_of_fold(fold: Fold, scorer: Scorer) -> Judge:
+    """Judge cross-fitted members: a sample is answered by those that are blind to it."""
+
+    def judge(runs: Sequence[Run]) -> tuple[list[Candidate], Array]:
+        members, data = runs[0].members, fold.training
+        blind, unit = np.zeros((len(data), len(members)), dtype=bool), units(data)
+        for index, rows in enumerate(members.setup.held_out or []):
+            blind[rows, index] = True
+            if (fitted := members.rows_fitted(index)) is not None:  # It may be widened.
+                blind[:, index] &= ~np.isin(unit, unit[fitted]) | common(data)
+        blind = blind[fold.rows]
+        if blind.any(axis=1).mean() < 0.5:
+            raise MemberError(
+                "member 0 cannot be fitted without the samples of its fold"
+            )
+        outputs = members.outputs(fold.rows, asked=blind)
+        outputs[~blind] = np.nan
+        first = np.argsort(~blind, axis=1, kind="stable")[:, : blind.sum(axis=1).max()]
+        outputs = filled(np.take_along_axis(outputs, first[:, :, None], axis=1))
+        return [average(outputs, scorer)], outputs
+
+    return judge
+
+
+def in_folds(
+    folds: Sequence[Fold],
+    scorer: Scorer,
+    param: AggregatorParam,
+    *,
+    routes: bool,
+) -> Judge:
+    """Judge members on each fold's validation samples. See :func:`candidates`."""
+    earlier: dict[Fold, FoldOutputs] = {}
+
+    def outputs_of(run: Run, fold: Fold) -> FoldOutputs:
+        reader = param.given or (LocalLoss() if routes else Average())
+        shown, X = run.shown_to(reader), fold.validation.X
+        if fold in earlier:
+            Z_val, neighbors = earlier[fold].Z_val, earlier[fold].neighbors
+        elif reader.needs_embedding:
+            Z_val, neighbors = run.embedding.transform(X), None
+        else:
+            Z_val, neighbors = np.empty((len(fold.validation), 0)), None
+        earlier[fold] = FoldOutputs(shown, Z_val, partial(run.ask, X), neighbors)
+        return earlier[fold]
+
+    def judge(runs: Sequence[Run]) -> tuple[list[Candidate], Array | None]:
+        recipe, parts = runs[0].recipe, list(map(outputs_of, runs, folds))
+        entries = np.array([runs[0].context.entry(place) for place in recipe.places])
+        general = None if recipe.specialists else entries
+        return candidates(parts, scorer, param, general, routes=routes)
+
+    return judge
