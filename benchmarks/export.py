@@ -67,7 +67,8 @@ def feed(session, frame):
 def measure(model, train, test, regression):
     """Return the figures of one model, as a dict."""
     start = time.process_time()
-    exported = to_onnx(model, train.iloc[:5, :-1]).SerializeToString()
+    exported = to_onnx(model, train.iloc[:5, :-1], allow_samples=True)
+    exported = exported.SerializeToString()
     seconds = time.process_time() - start
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

@@ -86,7 +86,7 @@ clf = sk_dive.DiverseEnsembleClassifier(GaussianNB(), random_state=0).fit(X, y)
 clf.predict(X)
 print(*sys.modules)
 
-sk_dive.export.to_onnx(clf, X[:5])
+sk_dive.export.to_onnx(clf, X[:5], allow_samples=True)
 print(*sys.modules)
 """
     output = subprocess.check_output(

@@ -98,14 +98,14 @@ def test_images_are_flattened():
     assert_array_equal(fit(images, y).predict_proba(images), expected)
 
 
-def test_wide_sparse_input_is_folded_like_dense_input():
+def test_wide_sparse_input_is_read_like_dense_input():
     rng = np.random.default_rng(0)
     labels = np.arange(30) % 2
     wide = sparse.lil_array((30, 100_000))
     wide[np.arange(30), rng.integers(100_000, size=30)] = 1
     wide[labels == 1, 99_999] = 1
     net = fit(wide.tocsr(), labels, module__hidden_layer_sizes=(8,), max_epochs="auto")
-    assert net.module_.layers[0].in_features == 4096
+    assert net.module_.layers[0].in_features == len(set(wide.nonzero()[1]))
     assert net.score(wide.tocsr(), labels) == 1
     some = wide.tocsr()[:3]
     assert_allclose(net.predict_proba(some), net.predict_proba(some.toarray()))

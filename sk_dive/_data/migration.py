@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any, TypeAlias
 
+import numpy as np
 from sklearn.base import clone
 
 from sk_dive._data.plain import CLASS_KEY, PRIVATE_CLASSES
@@ -120,7 +121,40 @@ def _merged_embedding(old: State) -> State:
     return {"kind_": kind, "transformer": given, "_reducer": old["reducer_"]}
 
 
+def _with_readings(old: State) -> State:
+    """Return the state of a table encoder, which goes on taking plain cells only."""
+    state: State = {"column_types": None, **old}
+    kinds, words = state.pop("_kinds", []), state.pop("_words", [])
+    if "_parts" not in state:
+        return state
+    used = {index for index, _ in state["_parts"]}
+    texts = {index for index, role in state["_parts"] if role == "topics"}
+    names = list(state.get("feature_names_in_", range(len(kinds))))
+    state["_readings"], state["column_types_"] = {}, {}
+    for index, (kind, own) in enumerate(zip(kinds, words, strict=True)):
+        if kind == "label":
+            kind = "text" if index in texts else "category" if index in used else "drop"
+        reading = {"kind": kind, "words": own, "respell": False}
+        state["_readings"][index] = {CLASS_KEY: "table_reading", **reading}
+        state["column_types_"][names[index]] = "time" if kind == "duration" else kind
+    return state
+
+
+def _with_wiring(old: State) -> State:
+    """Return the state of a default net, which added column j into j modulo 4,096."""
+    if "moments_" not in old:
+        return old
+    encoder = old["encoder_"]
+    columns = np.arange(old["n_features_in_"] if encoder is None else encoder._width())
+    wiring = np.stack([columns, columns % 4096]) if len(columns) > 4096 else None
+    return old | {"wiring_": wiring}
+
+
 def _to_format_3(class_names: list[str], state: State) -> State:
+    if "sk_dive.preprocessing.TableEncoder" in class_names:
+        state = _with_readings(state)
+    if any(name.startswith("sk_dive.nets.DefaultNet") for name in class_names):
+        state = _with_wiring(state)
     for name in class_names:
         state = _with_defaults(state, _NEW_IN_FORMAT_3.get(name, {}))
     return state

@@ -24,8 +24,10 @@ PRIVATE_CLASSES = {
     "table_indicators": "sk_dive.preprocessing._parts.Indicators",
     "table_means": "sk_dive.preprocessing._means.TargetMeans",
     "table_numbers": "sk_dive.preprocessing._parts.Numbers",
+    "table_reading": "sk_dive.preprocessing._reading.Reading",
     "table_targets": "sk_dive.preprocessing._means.Targets",
     "table_topics": "sk_dive.preprocessing._parts.Topics",
+    "table_vectors": "sk_dive.preprocessing._parts.Vectors",
     "training_set": "sk_dive._data.training_set.TrainingSet",
 }
 #: The key under which such a dict holds that name.

@@ -169,11 +169,25 @@ def to_float(X: Samples) -> Array:
 
 def columns_of(X: Samples) -> list[Array]:
     """Return each column of a frame or a 2-D array as a 1-D array, times in UTC."""
-    return list(map(values_of, series_of(X)) if is_frame(X) else np.asarray(X).T)
+    if not is_frame(X):
+        return list(np.asarray(X).T)
+    columns = []
+    for index, series in enumerate(series_of(X)):
+        try:
+            columns.append(values_of(series))
+        except NotImplementedError as error:
+            raise TypeError(
+                f"Column {column_labels(X)[index]!r} of X has a dtype that its library "
+                f"cannot convert ({error}); cast it to another."
+            ) from None
+    return columns
 
 
 def values_of(series: nw.Series[Any]) -> Array:
     """Return a column of a frame as a 1-D array, in which no integer is rounded."""
+    if series.dtype in (nw.Int128, nw.UInt128, nw.Array, nw.Unknown):
+        # numpy has no such column.
+        return np.fromiter(series.to_list(), dtype=object, count=len(series))
     values = series.to_numpy()
     if not series.null_count() or series.dtype.is_float():
         return values
@@ -219,8 +233,9 @@ def holds_numbers(values: Array) -> bool:
 
 
 def _is_number(value: object) -> bool:
-    # numpy's own strings convert to float too.
-    return hasattr(value, "__float__") and not isinstance(value, str | bytes)
+    # numpy's own strings and its vectors offer to convert to float too.
+    is_single = not isinstance(value, str | bytes) and not getattr(value, "ndim", 0)
+    return hasattr(value, "__float__") and is_single
 
 
 def _is_plain_frame(X: Samples) -> bool:

@@ -139,7 +139,7 @@ def learned_embedding(
     if len(data) > _MAX_SAMPLES:
         rng = np.random.default_rng(seed)
         data = data.subset(np.sort(rng.choice(len(data), _MAX_SAMPLES, False)))
-    encoder = fit_features(data.X, data.weight, seed)
+    encoder = fit_features(data.X, data.weight, seed, data.y, data.group)
     Z = encoder.transform(data.X)
     linear_map = np.eye(Z.shape[1])
     if len(data) > 2:

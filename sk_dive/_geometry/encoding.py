@@ -1,6 +1,6 @@
 """Turn samples of any kind into a dense matrix of finite, comparable numbers.
 
-No encoding here sees the targets, so none can leak them into a neighbourhood.
+No output here holds the targets, so none can leak them into a neighbourhood.
 """
 
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from sk_dive._data.rows import (
     any_columns,
     categorical_columns,
     chunks,
+    columns_of,
     is_slice_container,
     n_rows,
     numeric_view,
@@ -23,8 +24,10 @@ from sk_dive._data.rows import (
 from sk_dive._data.types import Array, Samples
 from sk_dive._geometry.reducer import MAX_WIDTH, Reducer
 from sk_dive.preprocessing import TableEncoder
-from sk_dive.preprocessing._cells import is_readable, read_numbers
+from sk_dive.preprocessing._cells import is_readable
 from sk_dive.preprocessing._parts import Numbers
+from sk_dive.preprocessing._reading import Reading, vector_width
+from sk_dive.preprocessing._written import POINT
 
 #: Beyond this many interquartile ranges from the median, a value is an outlier.
 _FENCE = 20
@@ -93,17 +96,20 @@ class TableFeatures:
     reducer: Reducer | None = None
 
     @classmethod
-    def fit(cls, X: Samples, weight: Array, seed: int) -> Self:
+    def fit(
+        cls, X: Samples, weight: Array, seed: int, y: Array | None, group: Array | None
+    ) -> Self:
         printed = [
             index
             for index, cells in enumerate(any_columns(X))
             if cells.dtype.kind == "O"
             and not all(map(is_readable, {*map(type, cells)}))
+            and not vector_width(cells)
         ]
-        encoder = TableEncoder().set_output(transform="default")
-        # The members judge new samples, and may take a word where numbers were.
+        kind = "multiclass" if np.ndim(y) == 1 else "continuous"  # type: ignore[arg-type]
+        encoder = TableEncoder(target_type=kind).set_output(transform="default")
         encoder._strict = False
-        features = cls(encoder.fit(_printed(X, printed), None, weight), printed)
+        features = cls(encoder.fit(_printed(X, printed), y, weight, group), printed)
         if (width := encoder._width()) <= MAX_WIDTH:
             return features
         some = np.arange(0, len(weight), -(-len(weight) * width // _MAX_CELLS))
@@ -118,12 +124,18 @@ class TableFeatures:
         return np.vstack([_dense(self.encoder.transform(x), self.reducer) for x in own])
 
 
-def fit_features(X: Samples, weight: Array, seed: int) -> ArrayFeatures | TableFeatures:
-    """Fit the encoding that suits X."""
+def fit_features(
+    X: Samples,
+    weight: Array,
+    seed: int,
+    y: Array | None = None,
+    group: Array | None = None,
+) -> ArrayFeatures | TableFeatures:
+    """Fit the encoding that suits X. Encoded targets only tell spellings apart."""
     numbers = is_slice_container(X) or numeric_view(X) is not None
     if numbers and not categorical_columns(X):
         return ArrayFeatures.fit(X, weight, seed)
-    return TableFeatures.fit(X, weight, seed)
+    return TableFeatures.fit(X, weight, seed, y, group)
 
 
 def _fences(numbers: Array, weight: Array, one_unit: bool) -> Array:
@@ -141,8 +153,8 @@ def _matrix(X: Samples) -> Samples:
         return X
     try:
         X = to_float(X)
-    except (TypeError, ValueError):  # The dtypes have drifted since the fit.
-        X = read_numbers(X)
+    except (TypeError, ValueError):  # The members judge cells that the fit did not see.
+        X = np.column_stack(list(map(Reading("number", POINT).floats, columns_of(X))))
     return X.reshape(len(X), -1)
 
 

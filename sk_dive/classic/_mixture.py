@@ -95,7 +95,9 @@ class MixtureOfExpertsClassifier(ClassicClassifier):
         with Members(members, data, self._seed) as started:
             self.estimators_ = started.estimators()
         self._top_k = min(self.top_k, len(members))
-        self._encoder = fit_features(data.X, data.weight, self._seed)
+        self._encoder = fit_features(
+            data.X, data.weight, self._seed, data.y, data.group
+        )
         self._gate, self.n_steps_ = train_mixture(
             self.estimators_,
             data,

@@ -94,7 +94,10 @@ def differs(actual: Array, expected: Array, unit: float | None) -> Array:
         return np.any(actual != expected, axis=1)
     finite = np.nan_to_num(expected, posinf=0, neginf=0)
     size = np.abs(finite).max(axis=0)
-    spread = np.maximum(finite.std(axis=0), size / 100) if len(finite) > 1 else size
+    spread = finite.std(axis=0) if len(finite) > 1 else size
+    # Far from 0, float32 resolves too little to be the measure.
+    most = np.where(spread > 1e-9 * size, 100 * spread, np.inf)
+    spread = np.clip(size / 100, spread, most)
     limit = _TOLERANCE * (unit or spread) + 1e-12
     return np.any(~np.isclose(actual, expected, 0, limit, equal_nan=True), axis=1)
 

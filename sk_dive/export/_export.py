@@ -15,7 +15,9 @@ from sk_dive.export._inputs import inputs_for
 from sk_dive.export._predictors import predict, unwrapped
 
 
-def to_onnx(model: Estimator, X: Samples) -> onnx.ModelProto:
+def to_onnx(
+    model: Estimator, X: Samples, *, allow_samples: bool = False
+) -> onnx.ModelProto:
     """Export a fitted ensemble to ONNX, and check the export against it.
 
     The export holds the table reader, the embedding, the aggregator and the members.
@@ -29,6 +31,9 @@ def to_onnx(model: Estimator, X: Samples) -> onnx.ModelProto:
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         A few samples, as ``predict`` takes them. They show the types of the inputs,
         and every part of the export must answer for them as the model's does.
+    allow_samples : bool, default=False
+        Whether the export may hold training samples, as it does with a neighbour
+        router, or a member such as k-NN or ``SVC``. Anyone with the file can read them.
 
     Returns
     -------
@@ -45,8 +50,8 @@ def to_onnx(model: Estimator, X: Samples) -> onnx.ModelProto:
     Raises
     ------
     ValueError
-        If a part has no ONNX form, or its export answers otherwise. The message names
-        the part.
+        If a part has no ONNX form, or its export answers otherwise, or it holds
+        training samples that are not allowed. The message names the part.
 
     Examples
     --------
@@ -56,7 +61,8 @@ def to_onnx(model: Estimator, X: Samples) -> onnx.ModelProto:
     >>> from sk_dive import DiverseEnsembleClassifier
     >>> from sk_dive.export import to_onnx
     >>> X, y = load_iris(return_X_y=True)
-    >>> clf = DiverseEnsembleClassifier(GaussianNB(), 3, random_state=0).fit(X, y)
+    >>> clf = DiverseEnsembleClassifier(GaussianNB(), 3, aggregator="gate")
+    >>> clf = clf.set_params(random_state=0).fit(X, y)
     >>> session = InferenceSession(to_onnx(clf, X[:5]).SerializeToString())
     >>> session.run(["label"], {"X": X[[0, 50, 100]]})[0].tolist()
     [0, 1, 2]
@@ -64,7 +70,7 @@ def to_onnx(model: Estimator, X: Samples) -> onnx.ModelProto:
     ensemble, X = _last_ensemble(model), _indexable(X)
     # Its own errors say best what is wrong with X.
     shape = np.shape(model.predict(own_copy(X)))[1:]
-    graph, check = Graph(), Check()
+    graph, check = Graph(allow_samples=allow_samples), Check()
     inputs = inputs_for(graph, X)
     answer = predict(graph, model, inputs.table, check)
     declared = inputs.declare()

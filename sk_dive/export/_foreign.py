@@ -33,6 +33,7 @@ from sk_dive._members.pool import _has_class_scores, answer
 from sk_dive.export._check import differs, runner
 from sk_dive.export._graph import OPSETS, Graph, Value
 from sk_dive.export._inputs import inputs_for
+from sk_dive.export._samples import check_samples_allowed
 from sk_dive.export._table import Table
 
 _TYPES: dict[Any, Any] = {
@@ -115,6 +116,7 @@ def _convert(
             "it holds trees that were fitted on gaps, which skl2onnx cannot convert; "
             "put a TableEncoder or an imputer before it."
         )
+    check_samples_allowed(table.columns[0][0].value.graph, estimator)
     X, failures = table.samples, []
     expected = matrix(ask(own_copy(X)))
     for together, dtype in product([True, False], [np.float64, np.float32]):

@@ -95,9 +95,11 @@ class Value:
 class Graph:
     """Nodes in the order of their use. What is added twice is computed once."""
 
-    def __init__(self, prefix: str = "sk_dive/") -> None:
+    def __init__(self, prefix: str = "sk_dive/", *, allow_samples: bool = True) -> None:
+        self.allow_samples = allow_samples
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.metadata: dict[str, str] = {}
         self._names = (f"{prefix}{number}" for number in count())
         self._added: dict[bytes, list[Value]] = {}
         self._parts: list[str] = []
@@ -175,12 +177,14 @@ class Graph:
         graph = helper.make_graph(
             self.nodes, "sk_dive", inputs, outputs, self.constants
         )
-        return helper.make_model_gen_version(
+        model = helper.make_model_gen_version(
             graph,
             opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
             producer_name="sk_dive",
             producer_version=__version__,
         )
+        helper.set_model_props(model, self.metadata)
+        return model
 
     def _renamed(self, other: onnx.GraphProto) -> onnx.GraphProto:
         copy = onnx.GraphProto()

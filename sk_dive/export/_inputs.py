@@ -1,7 +1,8 @@
 """The graph's inputs: what they are, and what to feed them for some samples."""
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
@@ -20,7 +21,9 @@ from sk_dive._data.rows import (
 from sk_dive._data.types import Array, Samples
 from sk_dive.export._graph import Graph, Value, described
 from sk_dive.export._table import Block, Table
-from sk_dive.preprocessing._cells import kind_of, read_floats, read_labels
+from sk_dive.preprocessing._cells import folded, read_labels
+from sk_dive.preprocessing._reading import Reading
+from sk_dive.preprocessing._written import tidy
 
 
 class ArrayInput:
@@ -59,34 +62,56 @@ class _Column(Block):
     A few samples cannot tell: their strings may be times, or they may all be gaps.
     """
 
-    #: What the column is read as, if any part wants floats, and those floats.
-    kind: str | None = None
+    #: How the column is read, if any part wants floats, and those floats.
+    _readings: list[Reading] = field(default_factory=list)
     _floats: Value | None = None
+    #: What each part that wants strings says of their case.
+    _cased: list[set[str] | None] = field(default_factory=list)
 
-    def floats(self, kind: str) -> Value:
+    def floats(self, reading: Reading) -> Value:
         """Return the cells as floats, whichever type the input comes to have."""
         graph = self.value.graph
-        self.kind, self._floats = kind, self._floats or Value(graph, graph.new_name())
+        self._readings.append(reading)
+        self._floats = self._floats or Value(graph, graph.new_name())
         return self._floats
 
-    def strings(self) -> Value:
+    def strings(self, cased: set[str] | None) -> Value:
         """Make this an input of strings, and return it."""
         self.is_text = True
+        self._cased.append(cased)
         return self.value
+
+    @property
+    def cased(self) -> set[str] | None:
+        """The levels whose case matters, or None if no cell may be respelled."""
+        known = [own for own in self._cased if own is not None]
+        return set().union(*known) if known and len(known) == len(self._cased) else None
 
     def declare(self, cells: Array) -> onnx.ValueInfoProto:
         """Settle the type. The cells decide only for a column that nothing reads."""
-        if self.kind and self._floats:
-            self.value.graph.alias(super().floats(self.kind), self._floats.name)
-        elif cells.dtype.kind == "O":
-            self.is_text |= kind_of(cells) == "label"
+        if self._floats:
+            self.value.graph.alias(super().floats(self._reading()), self._floats.name)
+        else:
+            self.is_text |= cells.dtype.kind in "OU"
+        if self.cased is not None:
+            self.value.graph.metadata[self.value.name] = json.dumps(sorted(self.cased))
         return described(self.value.name, object if self.is_text else np.float64, 1)
 
     def feed(self, cells: Array) -> Array:
-        """Return the (n_samples, 1) input for these cells."""
-        if self.is_text:
-            return _strings(cells)[:, None]
-        return read_floats(cells, self.kind or kind_of(cells), strict=False)[:, None]
+        """Return the (n_samples, 1) input for these cells, as the manual makes it."""
+        if not self._floats and not self._cased:  # Nothing reads it.
+            gap = np.array("", object) if self.is_text else np.nan
+            return np.full((len(cells), 1), gap)
+        if not self.is_text:
+            return self._reading().floats(cells)[:, None]
+        strings = _strings(cells)
+        if (cased := self.cased) is not None:
+            strings[:] = [tidy(s) if folded(s) in cased else folded(s) for s in strings]
+        return strings[:, None]
+
+    def _reading(self) -> Reading:
+        """Return the reading that understands the most cells."""
+        return max(self._readings, key=lambda own: (own.written, bool(own.form)))
 
 
 class FrameInputs:

@@ -10,7 +10,6 @@ from sk_dive.export._graph import Value, hstack
 from sk_dive.export._reader import encode
 from sk_dive.export._table import Table
 from sk_dive.nets import DefaultModule
-from sk_dive.nets._features import MAX_INPUTS
 
 _ACTIVATIONS = {nn.ReLU: "Relu", nn.GELU: "Gelu", nn.Tanh: "Tanh"}
 
@@ -36,15 +35,15 @@ def _hidden(net: Estimator, table: Table) -> Value:
 
 def _features(net: Estimator, table: Table) -> Value:
     if net.encoder_ is None:
-        X, width = table.floats(), len(table.columns)
+        X = table.floats()
         X = X.unless(X.op("IsNaN"), "takes no gaps")
     else:
-        X, width = encode(net.encoder_, table), net.encoder_._width()
-    if width <= MAX_INPUTS:
+        X = encode(net.encoder_, table)
+    if net.wiring_ is None:
         return X
-    X = X.op("Pad", [0, 0, 0, padding := -width % MAX_INPUTS])
-    X = X.reshape((width + padding) // MAX_INPUTS, MAX_INPUTS)
-    return X.op("ReduceSum", [1], keepdims=0)
+    columns, inputs = net.wiring_
+    zeros, places = X.repeat(np.zeros(inputs.max() + 1)), X.repeat(inputs)
+    return zeros.op("ScatterElements", places, X.take(columns), axis=1, reduction="add")
 
 
 def _standardised(module: DefaultModule, X: Value) -> Value:

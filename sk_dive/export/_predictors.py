@@ -20,6 +20,7 @@ from sk_dive.export._aggregator import (
 )
 from sk_dive.export._check import Check
 from sk_dive.export._graph import Graph, Value
+from sk_dive.export._samples import check_samples_allowed
 from sk_dive.export._table import Table
 from sk_dive.export._transformers import embed, through
 
@@ -73,6 +74,7 @@ def _ensemble(graph: Graph, model: Estimator, table: Table, check: Check) -> Val
     unit = 1.0 if labels else None
     with graph.part("the aggregator", aggregator):
         check_supported(aggregator)
+        check_samples_allowed(graph, aggregator)
 
     Z, places = None, np.empty(0)
     if aggregator.needs_embedding:

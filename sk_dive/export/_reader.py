@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sk_dive.export._graph import ML, Value, hstack
+from sk_dive.export._graph import Value, hstack
+from sk_dive.export._levels import level_places
 from sk_dive.export._table import Table
 from sk_dive.preprocessing import TableEncoder
-from sk_dive.preprocessing._cells import Labels, read_floats, read_labels
+from sk_dive.preprocessing._cells import Labels
+from sk_dive.preprocessing._fitting import by_column, known_levels
 from sk_dive.preprocessing._means import TargetMeans
 from sk_dive.preprocessing._parts import (
     CYCLE_DECIMALS,
@@ -19,26 +21,27 @@ from sk_dive.preprocessing._parts import (
     Indicators,
     Numbers,
     Topics,
+    Vectors,
 )
 
 
 def encode(encoder: TableEncoder, table: Table) -> Value:
     """Compute what ``transform`` does."""
-    parts, kinds = encoder._parts, encoder._kinds
+    parts, readings = encoder._parts, encoder._readings
     if not parts:
         return table.columns[0][0].value.repeat(np.zeros(1))
     blocks, places = [], {}
     # All numbers go through the same few operators, which saves most of the time.
     numbers = {k: part for k, part in parts.items() if isinstance(part, Numbers)}
     if numbers:
-        values = table.floats([index for index, _ in numbers], kinds)
+        values = table.floats([index for index, _ in numbers], readings)
         blocks += [_scaled(values, list(numbers.values())), _flags(values)]
         for at, (key, number) in enumerate(numbers.items()):
             places[key] = [at, len(numbers) + at][: len(number.suffixes)]
     width = 2 * len(numbers)
     for key, part in parts.items():
         if key not in numbers:
-            blocks.append(_block(part, table, key[0]))
+            blocks.append(_block(encoder, part, table, key[0]))
             places[key] = list(range(width, width := width + len(part.suffixes)))
     return hstack(blocks).take([place for key in parts for place in places[key]])
 
@@ -54,15 +57,22 @@ def _flags(values: Value) -> Value:
     return values.op("IsNaN").astype(np.float64)
 
 
-def _block(part: Any, table: Table, index: int) -> Value:
+def _block(encoder: TableEncoder, part: Any, table: Table, index: int) -> Value:
     if isinstance(part, Topics) or getattr(part, "of_words", False):
         raise ValueError(
             f"column {table.label(index)!r} holds free text, which has no ONNX form; "
             "fit without it, or give it a categorical dtype."
         )
+    if isinstance(part, Vectors):
+        raise ValueError(
+            f"column {table.label(index)!r} holds vectors, but an input takes one "
+            "cell; give each of their numbers a column, and fit again."
+        )
     if isinstance(part, Cycles):
-        return _cycles(part, table.floats([index], ["time"] * (index + 1)))
-    places = _places(table.strings([index]), part.levels)
+        return _cycles(part, table.floats([index], encoder._readings))
+    reading = encoder._readings[index]
+    known = known_levels(reading, by_column(encoder._parts)[index])
+    places = level_places(table, index, part.levels, known, reading.respell)
     if isinstance(part, Indicators):
         levels = np.arange(len(part.levels), dtype=np.int64)
         return places.op("Equal", levels).astype(np.float64)
@@ -78,24 +88,6 @@ def _cycles(part: Cycles, seconds: Value) -> Value:
 
 
 def _means(part: TargetMeans, places: Value) -> Value:
-    levels = [*part.levels, f"{max(part.levels)} and a new one"]
+    levels = [*part.levels, f"{max(part.levels, default='')} and a new one"]
     outputs = part.transform(Labels(levels, np.arange(len(levels))))
     return places.graph.op("Gather", outputs, places).reshape(outputs.shape[1])
-
-
-def _places(strings: Value, levels: list[str]) -> Value:
-    """Return each string's place among the levels, and one past them for a new one."""
-    # A level that means a number has other spellings, such as "7.0" for "007".
-    values = read_floats(np.array(levels, dtype=object), "number", strict=False)
-    others = ["True", "False", "true", "false"]
-    for value in values[np.isfinite(values)].tolist():
-        others += [str(value), str(value).removesuffix(".0")]
-    keys = np.array(list(dict.fromkeys(levels + others)), dtype=object)
-    places = read_labels(keys, levels).places(levels)
-    return strings.op(
-        "LabelEncoder",
-        domain=ML,
-        keys_strings=keys[places >= 0].tolist(),
-        values_int64s=places[places >= 0].tolist(),
-        default_int64=len(levels),
-    )

@@ -31,7 +31,7 @@ _CLASSIFIERS = (
     DynamicSelectionClassifier,
     RandInitEnsembleClassifier,
 )
-_OPTIONS = {
+_CLASSIFIER_OPTIONS: dict[str, Any] = {
     "zipmap": [True, False, "columns"],
     "output_class_labels": [False, True],
     "nocl": [False],
@@ -42,7 +42,8 @@ _WAY_OUT = "pass the whole model and a few samples to sk_dive.export.to_onnx"
 def register() -> None:
     """Register a converter for every ensemble that can be exported."""
     for kind in *_CLASSIFIERS, DiverseEnsembleRegressor:
-        options = _OPTIONS if kind in _CLASSIFIERS else None
+        options = {"allow_samples": [False, True]}
+        options |= _CLASSIFIER_OPTIONS if kind in _CLASSIFIERS else {}
         alias = f"SkDive{kind.__name__}"
         update_registered_converter(kind, alias, _shapes, _convert, options=options)
 
@@ -65,9 +66,15 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             f"target_opset={container.target_opset} is too low for {name}; pass at "
             f"least {OPSETS['']}."
         )
+    allow = container.get_options(model, {"allow_samples": False})["allow_samples"]
     try:
-        exported = to_onnx(model, _made_up_samples(model)).graph
+        exported = to_onnx(model, _made_up_samples(model), allow_samples=allow).graph
     except ValueError as error:
+        if "allow_samples" in str(error):
+            raise ValueError(
+                f"{error} Through skl2onnx, that is options={{type(ensemble): "
+                "{'allow_samples': True}}."
+            ) from error
         raise ValueError(
             f"{error} skl2onnx gives {name} no samples, so it was tried on random "
             f"numbers. If those are the cause, {_WAY_OUT}."

@@ -1,6 +1,6 @@
 """Samples on their way through the graph, and the same samples in Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
@@ -10,7 +10,9 @@ import numpy as np
 from sk_dive._data.rows import column_labels, take_columns
 from sk_dive._data.types import Array, Samples
 from sk_dive.export._graph import Value, hstack
+from sk_dive.preprocessing._reading import Reading
 
+_PLAIN_NUMBERS = Reading("number")
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)"
 
 
@@ -22,22 +24,26 @@ class Block:
     width: int
     is_text: bool = False
 
-    def floats(self, kind: str) -> Value:
+    def floats(self, reading: Reading) -> Value:
         """Return the cells as numbers, times or durations, with NaN for a gap."""
         if not self.is_text:
             return self.value
-        if kind != "number":
+        if reading.kind != "number" or reading.written:
             raise ValueError(
-                f"X holds {kind}s as strings; fit on a frame in which they have a "
-                "dtype of their own."
+                f"X holds {reading.kind}s as strings, which the export cannot parse; "
+                "fit on a frame in which they have a dtype of their own."
             )
         cells = self.value
         for word, number in ("false", "0"), ("true", "1"):
             cells = cells.fill(_matches(cells, word), number)
         return cells.fill(_matches(cells, _NUMBER).op("Not"), "nan").astype(np.float64)
 
-    def strings(self) -> Value:
-        """Return the cells as strings, with "" for a gap."""
+    def strings(self, cased: set[str] | None) -> Value:
+        """Return the cells as strings, with "" for a gap.
+
+        The reader takes them in lower case, but for the levels in ``cased``. If that is
+        None, it needs every cell as it is.
+        """
         if not self.is_text:
             raise ValueError(
                 "it reads categories where X is an array of numbers; pass X as it was "
@@ -71,15 +77,17 @@ class Table:
         own = [self.columns[index] for index in columns]
         return Table(take_columns(self.samples, columns), own)
 
-    def floats(self, columns: Sequence[int] = (), kinds: Sequence[str] = ()) -> Value:
-        """Return some columns, or all, as a matrix. Column i is read as kinds[i]."""
+    def floats(
+        self, columns: Sequence[int] = (), readings: Mapping[int, Reading] | None = None
+    ) -> Value:
+        """Return some columns, or all, as a matrix. By default they are numbers."""
         return self._join(
-            columns, lambda block, i: block.floats(kinds[i] if kinds else "number")
+            columns, lambda b, i: b.floats(readings[i] if readings else _PLAIN_NUMBERS)
         )
 
-    def strings(self, columns: Sequence[int] = ()) -> Value:
-        """Return some columns, or all, as a matrix of strings."""
-        return self._join(columns, lambda block, _: block.strings())
+    def strings(self, columns: Sequence[int], cased: set[str] | None = None) -> Value:
+        """Return some columns as a matrix of strings."""
+        return self._join(columns, lambda block, _: block.strings(cased))
 
     def _join(self, columns: Sequence[int], read: Callable[..., Value]) -> Value:
         parts = []

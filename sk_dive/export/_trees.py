@@ -44,7 +44,10 @@ def forest(model: Estimator, X: Value) -> Value:
     each = [_tree_attributes(number, own) for number, own in enumerate(trees)]
     joined = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
     X = X.astype(np.float32).astype(np.float64)  # as scikit-learn reads it
-    return _sum_of_leaves(joined, X, trees[0].value[0].size) / len(trees)
+    # The sum comes in float32, which would round away targets that are far from 0.
+    center = trees[0].value[0].ravel() * (not is_classifier(model))
+    joined["target_weights"] -= center[joined["target_ids"]]
+    return _sum_of_leaves(joined, X, len(center)) / len(trees) + center
 
 
 def boosting(model: Estimator, X: Value) -> Value:

@@ -25,6 +25,7 @@ from sk_dive.nets._features import (
     moments,
     row_chunks,
     sample_width,
+    wire,
 )
 from sk_dive.nets._module import DefaultModule, has_float64
 from sk_dive.nets._tables import Encoded, fit_ramps, is_table
@@ -77,33 +78,76 @@ class _DefaultNet(NeuralNet):
     ) -> Samples:
         """Take sizes and scales from the training set, and return it to train on."""
         self.n_features_in_, self.encoder_ = sample_width(X), None
+        is_wide = sparse.issparse(X) and self.n_features_in_ > MAX_INPUTS
+        self.wiring_ = wire(X) if is_wide else None
         y_moments = self._target_moments(y, weight)
         if not is_table(X):
-            self.moments_: tuple[Array, ...] = moments(X, weight), y_moments
+            self.moments_: tuple[Array, ...] = (
+                moments(X, weight, self.wiring_),
+                y_moments,
+            )
             return X
         encoder = TableEncoder(target_type="continuous" if y.ndim > 1 else "multiclass")
         Z = encoder.set_output(transform="default").fit_transform(
             _dense(X), y, weight, groups
         )
-        x_moments, continuous = moments(Z, weight), encoder._continuous()
-        ramps = np.empty((4, 0))
-        if len(continuous) <= MAX_INPUTS:
-            x_moments[1, ~continuous] = 1  # A rare level must not drown the others.
-            ramps = fit_ramps(Z, continuous, weight)
-        self.encoder_, self.moments_ = encoder, (x_moments, y_moments, ramps)
+        ramps = fit_ramps(Z, encoder._continuous(), weight)
+        self.encoder_ = encoder
+        self.moments_ = self._input_moments(Z, weight), y_moments, ramps
         return Z.view(Encoded)
 
     def _readapt(
         self, X: Samples, y: Array, weight: Array, groups: Array | None = None
     ) -> Samples:
-        """Return other samples to train on, whose target means become the net's."""
+        """Return other samples to train on, whose target means become the net's.
+
+        A column or a level that is new to the net gets inputs of its own.
+        """
         self._check_width(X)
-        if self.encoder_ is None:
-            return X
-        self.encoder_ = copy.copy(self.encoder_)  # Other nets may share it.
-        return self.encoder_._refit_transform(_dense(X), y, weight, groups).view(
-            Encoded
-        )
+        width = before = self.moments_[0].shape[1]
+        if self.encoder_ is not None:
+            self.encoder_ = copy.copy(self.encoder_)  # Other nets may share it.
+            Z = self.encoder_._refit_transform(_dense(X), y, weight, groups)
+            X, width = Z.view(Encoded), Z.shape[1]
+        if self.wiring_ is not None:
+            self.wiring_ = wire(X, self.wiring_)
+            width = self.wiring_[1].max() + 1
+        if width > before:
+            self._widen(self._input_moments(X, weight)[:, before:])
+        return X
+
+    def _read_like(self, other: "_DefaultNet") -> None:
+        """Follow a net that took the same inputs until it was adapted again."""
+        self.encoder_, self.wiring_ = other.encoder_, other.wiring_
+        self._widen(other.moments_[0][:, self.moments_[0].shape[1] :])
+
+    def _input_moments(self, X: Samples, weight: Array) -> Array:
+        scales = moments(X, weight, self.wiring_)
+        if self.encoder_ is not None and self.wiring_ is None:
+            # A rare level must not drown the others.
+            scales[1, ~self.encoder_._continuous()] = 1
+        return scales
+
+    def _widen(self, new_moments: Array) -> None:
+        """Add inputs with these scales, and weights of 0 so that no answer moves."""
+        at, n_new = self.moments_[0].shape[1], new_moments.shape[1]
+        if not n_new:
+            return
+        self.moments_ = np.c_[self.moments_[0], new_moments], *self.moments_[1:]
+        module, layer = self.module_, self.module_.layers[0]
+        module.x_moments = module.x_moments.new_tensor(self.moments_[0])
+
+        def padded(old: Tensor) -> Tensor:
+            zeros = old.new_zeros(len(old), n_new)
+            return torch.hstack([old[:, :at], zeros, old[:, at:]])
+
+        state = self.optimizer_.state.get(layer.weight, {})
+        for name, value in state.items():
+            if getattr(value, "shape", None) == layer.weight.shape:
+                state[name] = padded(value)
+        # In place, since the optimizer holds this very parameter.
+        layer.weight.grad, layer.weight.data = None, padded(layer.weight.data)
+        layer.in_features += n_new
 
     def _features(self, X: Samples) -> Array:
         """Return the (n_samples, n_inputs of the module) float64 features."""
@@ -111,7 +155,7 @@ class _DefaultNet(NeuralNet):
             self._check_width(X)
             if self.encoder_ is not None:
                 X = self.encoder_.transform(_dense(X))
-        return features(X)
+        return features(X, self.wiring_)
 
     def _plan(self, n_samples: int) -> tuple[int, int]:
         """Give the batch size and the steps of a whole fit."""
@@ -178,13 +222,13 @@ class _DefaultNet(NeuralNet):
     def partial_fit(
         self, X: Samples, y: Any, classes: Any = None, **fit_params: Any
     ) -> Self:
-        """Train further; later calls keep the first one's sizes, scales and classes."""
+        """Train further; later calls keep the first one's scales and classes."""
         first = not hasattr(self, "moments_")
         X, y = on_host(X), self._encode(np.asarray(on_host(y)), classes, first)
         X = (self._adapt if first else self._readapt)(X, y, np.ones(len(y)))
         if first:
             self.initialize()
-        X = np.concatenate([chunk for _, chunk in feature_chunks(X)])
+        X = np.concatenate([chunk for _, chunk in feature_chunks(X, self.wiring_)])
         size, steps = self._plan(len(X))
         per_epoch = math.ceil(len(X) / size)
         epochs = fit_params.pop("epochs", math.ceil(steps / per_epoch))
@@ -231,9 +275,8 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     It takes its sizes from the data, and reads a table with categories, texts, times
     and gaps through :class:`~sk_dive.preprocessing.TableEncoder`. Images, sparse
     matrices of over 256 columns and tables of over 4,096 must hold finite numbers. They
-    are flattened, folded to at most 4,096 columns and standardised. Training is in
-    float32 and prediction in float64, so that a sample's answer does not depend on the
-    others in the call.
+    are flattened and standardised. Training is in float32 and prediction in float64, so
+    that a sample's answer does not depend on the others in the call.
 
     Parameters
     ----------

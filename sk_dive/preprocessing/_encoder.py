@@ -1,6 +1,8 @@
 """The transformer that reads a table."""
 
 import warnings
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,33 +23,24 @@ from sk_dive._data.rows import (
     column_labels,
     columns_of,
     holds_numbers,
-    is_frame,
 )
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array, Samples
-from sk_dive.preprocessing._cells import (
-    Labels,
-    kind_of,
-    looks_like_dates,
-    naming,
-    read_floats,
-    read_labels,
-    words_among,
-)
-from sk_dive.preprocessing._layout import (
-    Column,
-    Part,
-    float_parts,
-    label_parts,
-    sample_keys,
-)
-from sk_dive.preprocessing._means import N_FOLDS, TargetMeans, Targets
+from sk_dive.preprocessing._cells import Labels, naming, read_labels
+from sk_dive.preprocessing._choice import check_type
+from sk_dive.preprocessing._fitting import Fitting, Key, by_column, known_levels
+from sk_dive.preprocessing._layout import Part
+from sk_dive.preprocessing._means import TargetMeans, Targets
+from sk_dive.preprocessing._misread import check_separator
 from sk_dive.preprocessing._parts import Cycles, Numbers
+from sk_dive.preprocessing._reading import Column, Reading
 
 #: The most numbers in one output (8 GiB).
 _MAX_CELLS = 2**30
 #: With ``target_type="auto"``, whole numbers with more values are not classes.
 _MAX_CLASSES = 100
+#: The kinds of reading that ``column_types_`` gives another name.
+_TYPES = {"vector": "number", "duration": "time"}
 
 
 class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
@@ -55,7 +48,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
 
     Every output is finite and lies between -3 and 3. The fit decides what each column
     means, and it means the same later, whatever its dtype has become. The order of the
-    samples does not matter, and a weight of 2 equals a repeated sample. See
+    samples does not matter, and a weight of 2 equals a repeated sample. A level or a
+    word that only one sample or group holds is not stored. See
     :doc:`/tables` for the rules and the limits.
 
     ================== ==============================================================
@@ -67,7 +61,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
                        and the year, in UTC.
     Up to 32 levels    An indicator for each level.
     More levels        The level's smoothed mean target, and the log of its weight.
-    Free text          Up to 32 topics, and the mean targets of its words.
+    Free text          Up to 128 topics, and the mean targets of its words.
+    Vectors            A number for each place.
     Identifiers        Nothing.
     ================== ==============================================================
 
@@ -76,9 +71,16 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     target_type : {"auto", "continuous", "multiclass"}, default="auto"
         Whether y holds numbers, or the labels of two or more classes. "auto" takes one
         column for labels unless it has fractions, or numbers of over 100 values.
+    column_types : dict, default=None
+        The type of some columns, by label, or by position if X is no frame: "number",
+        "category", "text", "time", "drop", or a ``strftime`` format. "1,234.5" and
+        "1.234,5" declare a number with that decimal mark. Other columns are inferred.
 
     Attributes
     ----------
+    column_types_ : dict
+        What each column was taken for: "number", "category", "text", "time" or "drop".
+        Vectors count as numbers, and durations as times.
     n_features_in_ : int
         The number of columns. A list of texts is one.
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
@@ -92,29 +94,35 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     Examples
     --------
     >>> from sk_dive.preprocessing import TableEncoder
-    >>> X = [[31, "north"], [None, "south"], [58, "north"], [44, None]]
+    >>> X = [["$1,200", "north"], [None, "South"], ["$80.50", "NORTH"], ["$3", "South"]]
     >>> encoder = TableEncoder().fit(X)
-    >>> encoder.get_feature_names_out(["age", "ward"]).tolist()
-    ['age', 'age_missing', 'ward_missing', 'ward_north', 'ward_south']
-    >>> encoder.transform([["44", "south"]])
-    array([[0., 0., 0., 0., 1.]])
+    >>> encoder.column_types_
+    {0: 'number', 1: 'category'}
+    >>> encoder.get_feature_names_out(["fee", "ward"]).tolist()
+    ['fee', 'fee_missing', 'ward_NORTH', 'ward_South']
+    >>> encoder.transform([[80.5, "south"]])
+    array([[0., 0., 0., 1.]])
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    #: How each column is read: as "number", "time", "duration" or "label".
-    _kinds: list[str]
-    #: For numbers or times that came as strings, the words that the fit saw among them.
-    _words: list[list[str] | None]
-    #: The blocks of the output in order, by their column and their role.
-    _parts: dict[tuple[int, str], Part]
-    #: None if no part needs targets, or the fit had none.
+    _readings: dict[int, Reading]
+    #: The blocks of the output, in order.
+    _parts: dict[Key, Part]
+    #: None until something needs the targets.
     _targets: Targets | None
-    #: If False, a cell of another kind than its column's is a gap, and not an error.
+    #: False in the embedding, which must take whatever the members may take, and whose
+    #: distances no target mean may decide.
     _strict = True
 
-    def __init__(self, *, target_type: str = "auto") -> None:
+    def __init__(
+        self,
+        *,
+        target_type: str = "auto",
+        column_types: Mapping[Any, str] | None = None,
+    ) -> None:
         self.target_type = target_type
+        self.column_types = column_types
 
     def fit(
         self, X: Samples, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -131,8 +139,8 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each sample counts.
         groups : array-like of shape (n_samples,), default=None
-            A sample's target means come from other groups only. Without groups they
-            come from samples with other features.
+            A sample's target means come from other groups only, and a level that only
+            one group holds is not stored. Without groups, equal samples form one.
 
         Returns
         -------
@@ -162,7 +170,7 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         Z : ndarray of shape (n_samples, n_outputs)
         """
         X = self._check(X, reset=True)
-        return self._encode(X, *self._fit(X, y, sample_weight, groups))
+        return self._encode(X, self._fit(X, y, sample_weight, groups))
 
     def transform(self, X: Samples) -> Array:
         """Encode samples, with the target means of all the training samples.
@@ -237,27 +245,13 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
     def _refit_transform(
         self, X: Samples, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> Array:
-        """Do as ``fit_transform`` does, but fit only the target means again.
+        """Do as ``fit_transform`` does, but keep each output's place and scaling.
 
-        They forget the earlier samples. Every output keeps its place and its scaling.
+        The target means forget the earlier samples. A column or a level that those did
+        not show gets new outputs, after all the others.
         """
         X = self._check(X, reset=False)
-        if self._targets is None:
-            return self._encode(X)
-        weight = check_weights(sample_weight, X.shape[0])
-        kept, columns = weight > 0, self._read(X, weight > 0)
-        fold = _units(sample_keys(columns), groups, weight) % N_FOLDS
-        classes = self._targets.classes
-        targets = self._targets.transform(_read_targets(y, kept, classes))
-        parts, crossed = dict(self._parts), {}
-        for key, part in self._parts.items():
-            if isinstance(part, TargetMeans):
-                labels: Any = columns[key[0]]
-                parts[key], crossed[key] = part.refit(
-                    labels, targets, weight[kept], fold
-                )
-        self._parts = parts
-        return self._encode(X, kept, columns, crossed)
+        return self._encode(X, self._extend(X, y, sample_weight, groups))
 
     def _check(self, X: Samples, *, reset: bool) -> Samples:
         if sparse.issparse(X):
@@ -275,71 +269,85 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
             )
         return X
 
-    def _fit(
-        self, X: Samples, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[Array, list[Column], dict[tuple[int, str], Array]]:
-        """Fit, and return the samples with weight, their columns and their means."""
+    def _fit(self, X: Samples, y: Any, sample_weight: Any, groups: Any) -> Fitting:
         check_choice(
             "target_type", self.target_type, ("auto", "continuous", "multiclass")
         )
-        if hasattr(self, "_parts"):
+        self._readings, self._parts, self._targets = {}, {}, None
+        try:
+            labels = column_labels(X)
+            if self._strict and len(labels) == 1 and not self.column_types:
+                check_separator(labels[0], columns_of(X)[0])
+            fitting = self._extend(X, y, sample_weight, groups)
+            if self._strict:
+                self._check_usable(fitting)
+        except BaseException:
             del self._parts  # A fit that fails leaves nothing fitted.
-        all_weight = check_weights(sample_weight, X.shape[0])
+            raise
+        return fitting
+
+    def _extend(self, X: Samples, y: Any, sample_weight: Any, groups: Any) -> Fitting:
+        """Add the parts that these samples need, and estimate the target means."""
+        weight = check_weights(sample_weight, X.shape[0])
         if y is not None:
-            check_consistent_length(all_weight, y)
-        kept, categorical = all_weight > 0, categorical_columns(X)
-        weight, columns = all_weight[kept], self._fit_kinds(X, kept, categorical)
-        keys = sample_keys(columns if "label" in self._kinds else columns[:1])
-        unit = _units(keys, groups, all_weight)
-        parts: dict[tuple[int, str], Part] = {}
-        self._targets, targets, crossed = None, np.empty((len(weight), 0)), {}
-        for index, column in enumerate(columns):
-            if not isinstance(column, Labels):
-                own = float_parts(column, self._kinds[index], weight)
-            else:
-                own, needs_means = label_parts(
-                    column,
-                    index,
-                    weight,
-                    keys,
-                    unit,
-                    index in categorical,
-                    y is not None,
-                )
-                if needs_means:
-                    if y is not None and self._targets is None:
-                        targets = self._fit_targets(y, kept, weight)
-                    words = getattr(own.get("topics"), "words", None)
-                    own["means"], crossed[index, "means"] = TargetMeans.fit(
-                        column, words, targets, weight, unit % N_FOLDS
-                    )
-            parts |= {(index, role): p for role, p in own.items() if p.suffixes}
-        self._parts = parts
-        return kept, columns, crossed
+            check_consistent_length(weight, y)
+        kept, group = weight > 0, check_groups(groups, weight)
+        fitting = Fitting(
+            dict(self._readings),  # Copies, since other nets may hold these.
+            dict(self._parts),
+            dict.fromkeys(categorical_columns(X), "category") | self._declared(X),
+            kept,
+            weight[kept],
+            None if group is None else group[kept],
+            cache(lambda: self._encode_targets(y, kept, weight[kept])),
+            supervised=y is not None and self._strict,
+            strict=self._strict,
+        )
+        fitting.run(X)
+        self._readings, self._parts = fitting.readings, fitting.parts
+        self.column_types_ = {
+            name: _TYPES.get(reading.kind, reading.kind)
+            for name, reading in zip(_names(X), self._readings.values(), strict=True)
+        }
+        return fitting
 
-    def _fit_kinds(
-        self, X: Samples, kept: Array, categorical: list[int]
-    ) -> list[Column]:
-        """Decide how each column is read, and return the kept samples' columns."""
-        self._kinds, self._words, columns = [], [], []
-        for index, cells in enumerate(columns_of(X)):
-            with naming(X, index):
-                kind = "label" if index in categorical else kind_of(cells[kept])
-                self._kinds.append(kind)
-                self._words.append(
-                    None if kind == "label" else words_among(cells[kept])
+    def _declared(self, X: Samples) -> dict[int, str]:
+        """Check ``column_types``, and return it by the columns' positions."""
+        types, names = {} if self.column_types is None else self.column_types, _names(X)
+        if not isinstance(types, Mapping):
+            raise ValueError(
+                f"column_types={types!r} is not valid; pass a dict from a column to "
+                "its type."
+            )
+        for name, declared in types.items():
+            check_type(declared)
+            if name not in names:
+                raise ValueError(
+                    f"column_types names {name!r}, which is not among the columns of "
+                    f"X: {names[:50]}."
                 )
-                columns.append(column := self._read_column(X, index, cells[kept], []))
-            if isinstance(column, Labels) and looks_like_dates(column.levels):
-                self._warn(
-                    X,
-                    index,
-                    "holds dates that are not in ISO 8601 form, and is read as text; "
-                    "convert it with pandas.to_datetime",
-                )
-        return columns
+        return {names.index(name): declared for name, declared in types.items()}
 
-    def _fit_targets(self, y: Any, kept: Array, weight: Array) -> Array:
+    def _check_usable(self, fitting: Fitting) -> None:
+        """Raise if the outputs are constant, unless the samples are too."""
+        if any(getattr(part, "varies", True) for part in self._parts.values()):
+            return
+        kinds = [self._readings[index].kind for index in fitting.columns]
+        if "drop" in kinds or not kinds:
+            raise ValueError(
+                f"X has no usable column: each of {list(self.column_types_)[:50]} is "
+                "dropped, empty or constant, or has no level or word that two samples "
+                "or groups share. Check how the table was read, or declare a type with "
+                "TableEncoder(column_types=...)."
+            )
+
+    def _encode_targets(self, y: Any, kept: Array, weight: Array) -> Array:
+        """Return the (n_kept, n_means) targets, which have no columns without y."""
+        if y is None:
+            return np.empty((len(weight), 0))
+        if self._targets is not None:
+            values = _read_targets(y, kept, self._targets.classes)
+            return self._targets.transform(values)
         labels = self.target_type == "multiclass"
         if self.target_type == "auto":
             labels = _looks_like_labels(np.asarray(y)[kept])
@@ -347,44 +355,27 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         self._targets = Targets.fit(values, weight)
         return self._targets.transform(values)
 
-    def _read(self, X: Samples, rows: Array) -> list[Column]:
-        """Read these samples' columns as the fit did."""
-        known = {i: getattr(part, "levels", []) for (i, _), part in self._parts.items()}
-        columns = []
+    def _read(self, X: Samples) -> dict[int, Column]:
+        """Read the columns that give outputs, as the fit did."""
+        columns, parts = {}, by_column(self._parts)
         for index, cells in enumerate(columns_of(X)):
+            if not parts[index]:
+                continue
+            reading = self._readings[index]
+            known = known_levels(reading, parts[index])
             with naming(X, index):
-                levels = known.get(index, [])
-                columns.append(self._read_column(X, index, cells[rows], levels))
+                columns[index], strays = reading.read(cells, known)
+                new = self._strict and reading.new_words(cells, columns[index], strays)
+            if new:
+                warnings.warn(
+                    f"Column {_names(X)[index]!r} of X holds {new[0]!r} among its "
+                    f"{reading.kind}s, which is read as a gap.",
+                    UserWarning,
+                    stacklevel=2,
+                )
         return columns
 
-    def _read_column(
-        self, X: Samples, index: int, cells: Array, known: list[str]
-    ) -> Column:
-        kind, words = self._kinds[index], self._words[index]
-        if kind == "label":
-            return read_labels(cells, known)
-        if words is not None and (new := set(words_among(cells) or []) - set(words)):
-            self._warn(
-                X,
-                index,
-                f"holds {min(new)!r} among its {kind}s, which is read as a gap",
-            )
-        return read_floats(cells, kind, strict=self._strict, words=words is not None)
-
-    def _warn(self, X: Samples, index: int, finding: str) -> None:
-        if self._strict:
-            label = column_labels(X)[index] if is_frame(X) else index
-            warnings.warn(
-                f"Column {label!r} of X {finding}.", UserWarning, stacklevel=2
-            )
-
-    def _encode(
-        self,
-        X: Samples,
-        kept: Array | None = None,
-        columns: list[Column] | None = None,
-        crossed: dict[tuple[int, str], Array] | None = None,
-    ) -> Array:
+    def _encode(self, X: Samples, fitting: Fitting | None = None) -> Array:
         """Compute the outputs, given what a fit has of the samples that it kept."""
         widths = [len(part.suffixes) for part in self._parts.values()]
         shape = X.shape[0], self._width()
@@ -394,23 +385,21 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
                 f"TableEncoder gives at most {_MAX_CELLS:,} numbers at once; pass "
                 "fewer samples or columns."
             )
-        if kept is None or columns is None or not kept.all():
-            columns = self._read(X, np.ones(shape[0], dtype=bool))
+        columns = fitting.columns if fitting and fitting.kept.all() else self._read(X)
         Z, ends = np.zeros(shape, order="F"), np.cumsum(widths)
         for key, width, end in zip(self._parts, widths, ends, strict=True):
             block, column = Z[:, end - width : end], columns[key[0]]
             block[:] = self._parts[key].transform(column)  # type: ignore[arg-type]
-            if crossed and key in crossed:
-                block[kept] = crossed[key]
+            if fitting and key in fitting.crossed:
+                block[fitting.kept] = fitting.crossed[key]
         return Z
 
 
-def _units(keys: Array, groups: Any, weight: Array) -> Array:
-    """Return a number for each sample with weight: its group's, or else its key's."""
-    group = check_groups(groups, weight)
-    if group is None:
-        return np.unique(keys, return_inverse=True)[1]
-    return group[weight > 0]
+def _names(X: Samples) -> list[Any]:
+    """Return the columns' labels, or their positions if those cannot serve as keys."""
+    labels = column_labels(X)
+    usable = {label for label in labels if isinstance(label, str | int)}
+    return labels if len(usable) == X.shape[1] else list(range(X.shape[1]))
 
 
 def _looks_like_labels(y: Array) -> bool:
@@ -429,7 +418,7 @@ def _read_targets(y: Any, kept: Array, classes: list[str] | None) -> Labels | Ar
     if classes is None:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         return y.reshape(len(y), -1)
-    labels = read_labels(column_or_1d(y), classes)
+    labels = read_labels(column_or_1d(y), classes, respell=False)
     if "" in labels.levels and y.dtype.kind != "U":
         raise ValueError("y contains NaN or None; drop the unlabelled samples.")
     return labels

@@ -71,23 +71,31 @@ class TargetMeans:
     def fit(
         cls,
         labels: Labels,
-        words: list[str] | None,
+        levels: list[str],
+        of_words: bool,
         targets: Array,
         weight: Array,
         fold: Array,
     ) -> tuple[Self, Array]:
-        """Return the fitted part and the samples' cross-fitted outputs."""
-        blank = cls(words or [], words is not None, *np.empty((3, 0)))
+        """Fit these levels or words, and return the cross-fitted outputs too."""
+        blank = cls(levels, of_words, *np.empty((3, 0)))
         part, values = blank._estimate(labels, targets, weight, fold)
         center, scale = _moments(values, weight)
         part = replace(part, center=center, scale=scale)
         return part, part._scaled(values)
 
     def refit(
-        self, labels: Labels, targets: Array, weight: Array, fold: Array
+        self,
+        labels: Labels,
+        levels: list[str],
+        targets: Array,
+        weight: Array,
+        fold: Array,
     ) -> tuple[Self, Array]:
         """Do as ``fit`` does on other samples, but keep the scaling."""
-        part, values = self._estimate(labels, targets, weight, fold)
+        part, values = replace(self, levels=levels)._estimate(
+            labels, targets, weight, fold
+        )
         return part, part._scaled(values)
 
     @property
@@ -102,18 +110,17 @@ class TargetMeans:
     def _estimate(
         self, labels: Labels, targets: Array, weight: Array, fold: Array
     ) -> tuple[Self, Array]:
-        part = self if self.of_words else replace(self, levels=labels.levels)
-        marks = part._marks(labels)
+        marks = self._marks(labels)
         table = self._table(marks, targets, weight)
         if not targets.shape[1]:  # There is nothing to leak.
-            return replace(part, table=table), _look_up(marks, table)
+            return replace(self, table=table), _look_up(marks, table)
         values = np.zeros((len(fold), table.shape[1]))
         for number in np.unique(fold):
             own = fold == number
             if not own.all():
                 others = self._table(marks, targets, weight * ~own)
                 values[own] = _look_up(marks[own], others)
-        return replace(part, table=table), values
+        return replace(self, table=table), values
 
     def _table(self, marks: sparse.csr_array, targets: Array, weight: Array) -> Array:
         total = (marks.T @ weight)[:, None]

@@ -15,6 +15,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from sk_dive._data.types import Array
 from sk_dive.preprocessing._cells import Labels
+from sk_dive.preprocessing._levels import Holders
 
 #: Scaled values approach this and never pass it.
 LIMIT = 3.0
@@ -25,7 +26,8 @@ CYCLE_DECIMALS = 9
 #: Chinese and Japanese have no spaces, so there each character is a word.
 _CJK = "\u3040-\u9fff"
 _WORD = rf"[{_CJK}]|[^\W{_CJK}]+"
-_MAX_TEXTS, _MAX_WORDS, _MAX_TOPICS = 20_000, 10_000, 32
+#: The most distinct texts that are studied, words that are kept, and outputs.
+_MAX_TEXTS, _MAX_WORDS, _MAX_TOPICS = 20_000, 10_000, 128
 
 
 def soft_clip(values: Array) -> Array:
@@ -70,16 +72,57 @@ class Numbers:
         return cls(center, scale, flag, bool(between.any()))
 
     @property
+    def varies(self) -> bool:
+        """Whether the fit saw two different values, or a value and a gap."""
+        return self.flag or self.scale < np.inf
+
+    @property
     def suffixes(self) -> list[str]:
         """The ends of the outputs' names."""
         return ["", "_missing"] if self.flag else [""]
 
     def transform(self, values: Array) -> Array:
         """Compute the outputs, in which a gap is the median."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            scaled = soft_clip((values - self.center) / self.scale)
-        scaled[np.isnan(scaled)] = 0
+        scaled = _scaled(values, self.center, self.scale)
         return np.c_[scaled, np.isnan(values)] if self.flag else scaled[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """Each place of a vector as a number, and one flag for gaps if the fit saw any."""
+
+    center: Array
+    scale: Array
+    flag: bool
+
+    @classmethod
+    def fit(cls, values: Array, weight: Array) -> Self:
+        """Fit vectors of shape (n_samples, width)."""
+        each = [Numbers.fit(column, weight) for column in values.T]
+        center, scale = np.array([(part.center, part.scale) for part in each]).T.copy()
+        return cls(center, scale, any(part.flag for part in each))
+
+    @property
+    def varies(self) -> bool:
+        """Whether the fit saw two different vectors."""
+        return bool(np.isfinite(self.scale).any())
+
+    @property
+    def suffixes(self) -> list[str]:
+        """The ends of the outputs' names."""
+        return [f"_{i}" for i in range(len(self.center))] + ["_missing"] * self.flag
+
+    def transform(self, values: Array) -> Array:
+        """Compute the outputs, in which a gap is the median."""
+        scaled = _scaled(values, self.center, self.scale)
+        return np.c_[scaled, np.isnan(values).any(axis=1)] if self.flag else scaled
+
+
+def _scaled(values: Array, center: float | Array, scale: float | Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = soft_clip((values - center) / scale)
+    scaled[np.isnan(scaled)] = 0
+    return scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +159,11 @@ class Indicators:
     levels: list[str]
 
     @classmethod
-    def fit(cls, labels: Labels, weight: Array, most: int, least: float = 0) -> Self:
-        """Keep the ``most`` heaviest levels among those that weigh ``least``."""
-        total = np.bincount(labels.codes, weight).astype(np.float32)
+    def fit(cls, labels: Labels, weight: Array, most: int, allowed: Array) -> Self:
+        """Keep the ``most`` heaviest levels among those that are allowed."""
+        total = np.bincount(labels.codes, weight).astype(np.float32) * allowed
         heaviest = np.sort(np.argsort(-total, kind="stable")[:most])
-        return cls([labels.levels[i] for i in heaviest if total[i] >= least])
+        return cls([labels.levels[i] for i in heaviest if allowed[i]])
 
     @property
     def suffixes(self) -> list[str]:
@@ -140,24 +183,32 @@ class Topics:
     #: Of shape (n_words, n_topics), with each word's rarity multiplied in.
     directions: Array
 
-    @classmethod
-    def fit(cls, labels: Labels) -> Self | None:
-        """Fit the distinct texts, or return None unless they are free text."""
-        texts = labels.levels[:: -(-len(labels.levels) // _MAX_TEXTS)]
-        some = texts[:: -(-len(texts) // 200)]
-        if np.mean([len(re.findall(rf"[{_CJK}]|[^\s{_CJK}]+", t)) for t in some]) <= 2:
-            return None
-        counter = _word_counter(min_df=2, max_features=_MAX_WORDS)
+    @staticmethod
+    def vocabulary(labels: Labels, holders: Holders) -> list[str]:
+        """Return the commonest words that several hold, and that some text lacks."""
+        counter = _word_counter()
         try:
-            present = counter.fit_transform(texts)
-        except ValueError:  # No two texts share a word.
-            return None
-        rarity = 1 + np.log(len(texts) / present.getnnz(axis=0))
+            counter.fit(_evenly(labels.levels, _MAX_TEXTS))
+        except ValueError:  # There is no word at all.
+            return []
+        words = counter.get_feature_names_out()
+        has = words_in(labels.levels, words.tolist())
+        n_texts = has.sum(axis=0)
+        useful = holders.shared(labels, has) & (n_texts < sum(map(bool, labels.levels)))
+        commonest = np.argsort(-n_texts * useful, kind="stable")[:_MAX_WORDS]
+        return sorted(words[commonest[useful[commonest]]])
+
+    @classmethod
+    def fit(cls, labels: Labels, words: list[str]) -> Self:
+        """Fit the distinct texts, of which only these words count."""
+        texts = _evenly(labels.levels, _MAX_TEXTS)
+        present = words_in(texts, words)
+        rarity = 1 + np.log(len(texts) / present.sum(axis=0))
         tf_idf = normalize(present @ sparse.diags(rarity))
         width = min(_MAX_TOPICS, *tf_idf.shape)
         _, size, directions = randomized_svd(tf_idf, width, n_iter=3, random_state=0)
         directions = directions[size > 1e-6 * size[0]].T * rarity[:, None]
-        return cls(counter.get_feature_names_out().tolist(), directions.astype("f4"))
+        return cls(words, directions.astype("f4"))
 
     @property
     def suffixes(self) -> list[str]:
@@ -172,7 +223,19 @@ class Topics:
 
 def words_in(texts: list[str], words: list[str]) -> sparse.csr_array:
     """Mark the words that each text has, in a (n_texts, n_words) matrix."""
+    if not words:
+        return sparse.csr_array((len(texts), 0))
     return sparse.csr_array(_word_counter(vocabulary=words).transform(texts))
+
+
+def mean_words(texts: list[str]) -> float:
+    """Estimate how many words, between spaces, a text has."""
+    pattern = rf"[{_CJK}]|[^\s{_CJK}]+"
+    return float(np.mean([len(re.findall(pattern, t)) for t in _evenly(texts, 200)]))
+
+
+def _evenly(texts: list[str], most: int) -> list[str]:
+    return texts[:: -(-len(texts) // most)]
 
 
 def _word_counter(**params: object) -> CountVectorizer:

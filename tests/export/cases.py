@@ -1,5 +1,9 @@
 """Small tables, and a server written from the manual alone."""
 
+import doctest
+from functools import cache, partial
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pandas as pd
@@ -7,9 +11,10 @@ from onnxruntime import InferenceSession
 from sklearn.base import is_classifier
 from sklearn.datasets import make_classification
 
-from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
-from sk_dive.export import to_onnx
+from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor, export
 
+#: Most of these ensembles have a neighbour router.
+to_onnx = partial(export.to_onnx, allow_samples=True)
 EPOCH = pd.Timestamp(0, tz="UTC")
 
 
@@ -68,25 +73,28 @@ def fitted(member, X, y, **params):
     return ensemble(member, y, **params).fit(X, y)
 
 
-def feed(exported, X):
-    if not isinstance(X, pd.DataFrame):
-        return {"X": X}
-    inputs = {}
-    for own in exported.graph.input:
-        column = X[own.name]
-        if own.type.tensor_type.elem_type == onnx.TensorProto.STRING:
-            column = column.astype(object).fillna("").map(str).astype(object)
-        elif column.dtype.kind in "Mm":
-            since = column - EPOCH if column.dtype.kind == "M" else column
-            column = since.dt.total_seconds()
-        else:
-            column = column.astype(float)
-        inputs[own.name] = column.to_numpy()[:, None]
-    return inputs
+@cache
+def _manual():
+    """Return the names that the manual's recipe for the inputs defines."""
+    page = (Path(__file__).parents[2] / "docs" / "serving.rst").read_text("utf-8")
+    names = {}
+    for example in doctest.DocTestParser().get_examples(page):
+        if example.source.startswith(("import ", "def ")):
+            exec(example.source, names)
+    return names
+
+
+def session_of(exported):
+    return InferenceSession(exported.SerializeToString())
+
+
+def feed(session, X):
+    return _manual()["feed"](session, X) if isinstance(X, pd.DataFrame) else {"X": X}
 
 
 def serve(exported, X):
-    return InferenceSession(exported.SerializeToString()).run(None, feed(exported, X))
+    session = session_of(exported)
+    return session.run(None, feed(session, X))
 
 
 def assert_serves_alike(model, X, exported=None):

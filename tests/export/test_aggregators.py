@@ -14,8 +14,7 @@ from sk_dive import (
     RandInitEnsembleClassifier,
 )
 from sk_dive.aggregation import Average, Gate, LocalLoss, LossPredict
-from sk_dive.export import to_onnx
-from tests.export.cases import assert_serves_alike, fitted, numbers, serve
+from tests.export.cases import assert_serves_alike, fitted, numbers, serve, to_onnx
 from tests.members.skorch.zoo import make_net
 from tests.members.zoo import sgd, small, small_net
 

@@ -15,8 +15,7 @@ from torch import nn
 
 from sk_dive import DynamicSelectionClassifier
 from sk_dive.aggregation import Average
-from sk_dive.export import to_onnx
-from tests.export.cases import assert_serves_alike, fitted, numbers
+from tests.export.cases import assert_serves_alike, fitted, numbers, to_onnx
 from tests.members.skorch.zoo import CNN, Tokens, make_net, softmax
 from tests.members.zoo import small, small_net
 

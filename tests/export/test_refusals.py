@@ -19,10 +19,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sk_dive import DiverseEnsembleClassifier, Embedding
 from sk_dive.aggregation import Average, LocalLoss
 from sk_dive.classic import BoostingClassifier
-from sk_dive.export import to_onnx
 from sk_dive.nets import DefaultModule
 from sk_dive.preprocessing import TableEncoder
-from tests.export.cases import fitted, numbers, serve
+from tests.export.cases import fitted, numbers, serve, to_onnx
 from tests.members.skorch.zoo import MLP, make_net
 from tests.members.zoo import Unweighted, small_net
 

@@ -15,7 +15,8 @@ from tests.members.zoo import small_net
 
 X, Y, NEW = numbers()
 NAMES = np.array(["c", "a", "b"])[Y]
-PLAIN = {"zipmap": False}
+ALLOWED = {"allow_samples": True}
+PLAIN = {"zipmap": False} | ALLOWED
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,9 @@ def test_a_regressor_converts_after_an_encoder_of_strings():
         (StandardScaler(), ["age", "weight"]), (OneHotEncoder(), ["ward"])
     )
     model = make_pipeline(columns, ensemble(Ridge(), X[:, 2])).fit(frame, X[:, 2])
-    [served] = serve(skl2onnx.to_onnx(model, frame[:1]), frame)
+    [served] = serve(
+        skl2onnx.to_onnx(model, frame[:1], options={id(model[-1]): ALLOWED}), frame
+    )
     np.testing.assert_allclose(served, model.predict(frame)[:, None], atol=1e-4)
 
 
@@ -49,7 +52,7 @@ def test_an_ensemble_that_was_fitted_on_a_frame_converts():
 def test_probabilities_are_dicts_by_default_as_for_any_classifier():
     model = fitted(LogisticRegression(), X, NAMES)
     new = NEW[:3].astype(np.float32)
-    labels, dicts = serve(skl2onnx.to_onnx(model, new), new)
+    labels, dicts = serve(skl2onnx.to_onnx(model, new, options=ALLOWED), new)
     assert labels.tolist() == model.predict(new).tolist()
     np.testing.assert_allclose(pd.DataFrame(dicts), model.predict_proba(new), atol=1e-5)
 
@@ -60,3 +63,8 @@ def test_what_skl2onnx_cannot_give_us_is_refused_with_a_way_out():
         skl2onnx.to_onnx(fitted(small_net(), frame, Y), frame[:1])
     with pytest.raises(ValueError, match="target_opset=15 is too low"):
         skl2onnx.to_onnx(fitted(LogisticRegression(), X, Y), X[:1], target_opset=15)
+
+
+def test_training_samples_need_the_option():
+    with pytest.raises(ValueError, match=r"LocalLoss.*options=.*allow_samples"):
+        skl2onnx.to_onnx(fitted(LogisticRegression(), X, Y), X[:1])

@@ -15,14 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from sk_dive import DynamicSelectionClassifier
-from sk_dive.export import to_onnx
 from sk_dive.export._check import runner
 from sk_dive.export._graph import Graph
 from sk_dive.export._inputs import inputs_for
 from sk_dive.export._reader import encode
 from sk_dive.preprocessing import TableEncoder
 from tests.export import cases
-from tests.export.cases import assert_serves_alike, fitted, serve
+from tests.export.cases import assert_serves_alike, fitted, serve, to_onnx
 from tests.members.zoo import python, small_net
 
 FRAME, VALUES = cases.raw_table()
@@ -62,7 +61,9 @@ def test_default_nets_are_served_with_their_ramps():
 def test_a_server_needs_neither_sk_dive_nor_torch(tabular, tmp_path):
     model, exported = tabular
     onnx.save(exported, tmp_path / "model.onnx")
-    (tmp_path / "feed").write_bytes(pickle.dumps(cases.feed(exported, NEW)))
+    (tmp_path / "feed").write_bytes(
+        pickle.dumps(cases.feed(cases.session_of(exported), NEW))
+    )
     script = """
 import pathlib, pickle, sys
 absent = "sk_dive torch skorch sklearn numba faiss onnx skl2onnx pandas scipy"

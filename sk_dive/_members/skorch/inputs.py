@@ -49,7 +49,8 @@ def blocks(length: int, width: int) -> list[slice]:
 def input_kind(net: Estimator) -> tuple[Any, ...]:
     """Give a key that is equal for nets that take the very same inputs."""
     if is_default_net(net):
-        return ("default", net.n_features_in_, id(net.encoder_))
+        wiring = None if net.wiring_ is None else net.wiring_.tobytes()
+        return ("default", net.n_features_in_, id(net.encoder_), wiring)
     integers = getattr(net, "takes_integers_", None)
     if integers is None:
         tables = nn.Embedding | nn.EmbeddingBag
@@ -103,7 +104,7 @@ def training_inputs(nets: Sequence[Estimator], data: TrainingSet) -> TrainingSet
         return data
     X = first._readapt(data.X, data.y, data.weight, data.group)
     for net in nets:
-        net.encoder_ = first.encoder_
+        net._read_like(first)
     return replace(data, X=X)
 
 

@@ -19,8 +19,12 @@ from sk_dive._data.rows import (
 from sk_dive._data.types import Array, Samples
 from sk_dive.inspection._rules.cuts import number_scale, time_scale
 from sk_dive.inspection._rules.features import Category, Feature, Word
-from sk_dive.preprocessing._cells import Labels, kind_of, read_floats, read_labels
+from sk_dive.preprocessing._cells import Labels, read_labels
+from sk_dive.preprocessing._choice import AmbiguousError, choose
+from sk_dive.preprocessing._layout import Sampling, is_text
+from sk_dive.preprocessing._levels import Holders
 from sk_dive.preprocessing._parts import Topics, words_in
+from sk_dive.preprocessing._reading import Reading
 
 #: Rules name only the commonest levels and words, and the fullest sparse columns.
 _MAX_LEVELS, _MAX_WORDS, _MAX_SPARSE_COLUMNS = 32, 100, 256
@@ -39,7 +43,8 @@ def read_features(X: Samples) -> list[Feature]:
     features: list[Feature] = []
     categorical, zoned = categorical_columns(X), _zoned_columns(X)
     for index, (name, column) in enumerate(_named_columns(X)):
-        with suppress(TypeError):  # No short rule speaks of lists or dicts.
+        # No short rule speaks of lists or dicts, and none may guess at a date.
+        with suppress(TypeError, AmbiguousError):
             features += _read(name, column, index in categorical, index in zoned)
     return features
 
@@ -67,21 +72,28 @@ def _zoned_columns(X: Samples) -> list[int]:
 
 
 def _read(name: str, column: Array, categorical: bool, zoned: bool) -> list[Feature]:
-    kind = kind_of(column)
+    reading = choose(column, "category" if categorical else None)
+    kind = reading.kind
+    if kind in ("drop", "vector"):
+        return []
     if kind == "number" and column.dtype.kind not in "iuf":
         cells = column.astype(object)
         printed = np.where(gaps(cells), "", cells.astype(str))
         if {"true", "false"} & set(np.char.lower(np.unique(printed))):
             return [_category(name, read_labels(printed))]
-    if categorical or kind == "label":
+    if kind == "category":
         labels = read_labels(column)
-        is_text = not categorical and len(labels.levels) > _MAX_LEVELS
-        if is_text and (topics := Topics.fit(labels)):
-            return list(_words(name, labels, topics.words))
+        weight, rows = np.ones(len(labels)), np.arange(len(labels))
+        if (
+            not categorical
+            and is_text(labels, Sampling({}, weight, rows))
+            and (words := Topics.vocabulary(labels, Holders(weight, rows)))
+        ):
+            return list(_words(name, labels, words))
         return [_category(name, labels)]
     if kind == "number":
-        return [_numbers(name, column)]
-    seconds = read_floats(column, kind, strict=False)
+        return [_numbers(name, column, reading)]
+    seconds = reading.floats(column)
     if kind == "duration":
         span = np.ptp(np.nan_to_num(seconds))
         unit = next(
@@ -93,12 +105,12 @@ def _read(name: str, column: Array, categorical: bool, zoned: bool) -> list[Feat
     return list(_times(f"{name} (UTC)" if zoned else name, seconds))
 
 
-def _numbers(name: str, column: Array) -> Feature:
+def _numbers(name: str, column: Array, reading: Reading) -> Feature:
     if column.dtype in (np.float16, np.float32):
         # As they print: float32's 0.1 is not above a cut at 0.1.
         distinct, places = np.unique(column, return_inverse=True)
         column = distinct.astype(str).astype(float)[places]
-    return number_scale(name, read_floats(column, "number", strict=False))
+    return number_scale(name, reading.floats(column))
 
 
 def _category(name: str, labels: Labels) -> Category:
