@@ -22,7 +22,9 @@ from sk_dive.preprocessing._written import (
     parse_time,
 )
 
-#: So few distinct numbers, with any word among them, are the levels of a category.
+#: So few distinct numbers, with any word or limit among them, are levels.
+_HANDFUL = 8
+#: Among so few distinct numbers, two words are levels too, which a flag would merge.
 _FEW_VALUES = 32
 #: So many distinct stray cells are always allowed among more numbers than that.
 _FEW_STRAYS = 3
@@ -31,8 +33,9 @@ _FEW_STRAYS = 3
 _WORD_SHARE, _CODE_SHARE = 0.25, 0.02
 #: The distinct cells that are tried before all are read.
 _N_PROBED = 200
-#: So many values with a mark, and as many without, show that it groups thousands.
-_N_TELLING = 10
+#: So many values with a mark, and as many without, show that it groups thousands. It
+#: takes more to doubt a plain number such as "1.250".
+_N_TELLING, _N_TELLING_PLAIN = 3, 10
 #: A column with more units than this holds addresses or the like.
 _MOST_UNITS = 4
 _LIMIT = re.compile(r"[<>≤≥~≈]|\d\+")
@@ -111,6 +114,11 @@ def _of_kind(kind: str, cells: list[Any], form: str | None, declared: bool) -> R
         _check_one_writing(reading, strays, n_cells)
         if not declared:
             return Reading("category")
+        if len(strays) == n_cells > 1:
+            raise ValueError(
+                f"it is declared as {form or kind!r}, but no cell is one; the first is "
+                f"{strays[0]!r}"
+            )
     if len(rivals) > 1 and n_cells == 1 and not declared:
         return Reading("category")  # A constant says nothing, however it is read.
     if len(rivals) > 1:
@@ -118,10 +126,10 @@ def _of_kind(kind: str, cells: list[Any], form: str | None, declared: bool) -> R
     return replace(reading, written=len(strays) < len(odd) or reading.form == COMMA)
 
 
-def _are_few(strays: list[str], n_values: int, kind: str) -> bool:
+def _are_few(strays: list[str], n_values: int, kind: str = "number") -> bool:
     """Tell whether the cells that cannot be read are few enough to stand for gaps."""
     if n_values <= _FEW_VALUES:
-        most = 0 if kind == "number" else max(1, _WORD_SHARE * n_values)
+        most = n_values > _HANDFUL if kind == "number" else max(1, n_values // 4)
         return n_values > 0 and len(strays) <= most
     n_codes = sum(any(map(str.isdigit, text)) for text in strays)
     return n_codes <= max(_FEW_STRAYS, _CODE_SHARE * n_values) and (
@@ -135,9 +143,10 @@ def _are_codes(texts: list[str], odd: list[str], n_cells: int) -> bool:
         return True
     if n_cells > _FEW_VALUES:
         return False
-    units = _units(odd)
+    units = _units([text for text in texts if possible_kind(text) == "number"])
     lettered = [unit for unit in units if unit.isalpha()]
-    return any(map(_LIMIT.search, odd)) or any(units[u] < n_cells for u in lettered)
+    has_limits = n_cells <= _HANDFUL and any(map(_LIMIT.search, odd))
+    return has_limits or any(units[unit] < units.total() for unit in lettered)
 
 
 def _units(texts: list[str]) -> Counter[str]:
@@ -159,7 +168,8 @@ def _decimal_marks(texts: list[str], odd: list[str]) -> dict[str, list[Any]]:
     marked = [text for text in texts if "." in text or "," in text]
     is_plain = not any("." in text or "," in text for text in odd)
     # Whoever writes three decimals writes them for every value.
-    groups = min(len(marked), len(texts) - len(marked)) >= _N_TELLING
+    n_bare = sum(possible_kind(text) == "number" for text in {*texts} - {*marked})
+    groups = min(len(marked), n_bare) >= (_N_TELLING_PLAIN if is_plain else _N_TELLING)
     if is_plain and not (groups and all(t[-4:-3] == "." for t in marked)):
         return {POINT: []}
     values = {f: [parse_number(text, f)[0] for text in marked] for f in (POINT, COMMA)}
@@ -220,7 +230,8 @@ def _check_one_writing(reading: Reading, strays: list[str], n_cells: int) -> Non
     others = [text for text in strays if possible_kind(text) == reading.kind]
     n_values = n_cells - len(strays) + len(others)
     rest = list(set(strays).difference(others))
-    if n_values <= _FEW_VALUES or not others or not _are_few(rest, n_values, "number"):
+    are_levels = reading.kind == "number" and n_values <= _FEW_VALUES
+    if are_levels or len(others) in (0, n_values) or not _are_few(rest, n_values):
         return
     units = _units(others) if reading.kind == "number" else Counter[str]()
     if len(units) >= _MOST_UNITS or any(len(u) == 1 and u.isupper() for u in units):

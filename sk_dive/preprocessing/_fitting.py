@@ -122,7 +122,7 @@ class Fitting:
         kind, n_levels, n_parts = reading.kind, len(labels.levels), len(self.parts)
         if kind == "text" or (not old and not declared and is_text(labels, sampling)):
             texts = labels.tidied() if reading.respell else labels
-            parts, levels = text_parts(texts, sampling.holders(index, n_levels), old)
+            parts, levels = text_parts(texts, sampling.holders(index, texts), old)
             kind, labels = ("text", texts) if parts or old else ("category", labels)
             self.columns[index] = labels
         if kind == "category":

@@ -32,6 +32,8 @@ _MIN_RECURRING = 0.05
 #: Where repeated texts have more than this share of the weight, the other folds know
 #: too little of their words, and the words' means would mislead.
 _MAX_REPEATED = 0.1
+#: A bootstrap all but never draws one sample this many times.
+_MANY_DRAWS = 10
 
 
 class Sampling:
@@ -49,15 +51,22 @@ class Sampling:
         #: Samples of one unit share a fold, and count as one holder of a level.
         self.unit = unit if group is None else group
 
-    def holders(self, index: int, n_levels: int) -> Holders:
+    def holders(self, index: int, labels: Labels) -> Holders:
         """Return who holds the cells of a column.
 
         Equal samples may be one person, drawn twice or weighted up. But if the other
         columns take few values, different people are bound to be equal.
         """
+        n_levels = len(labels.levels)
         coarse = not self.has_groups and self.n_distinct <= MAX_LEVELS * n_levels
-        coarse = coarse and self._n_others(index) <= MAX_LEVELS
-        return Holders(self.weight, self.unit, coarse)
+        if not coarse or self._n_others(index) > MAX_LEVELS:
+            return Holders(self.weight, self.unit)
+        total = np.bincount(labels.codes, np.maximum(self.weight, 1))
+        if n_levels <= MAX_LEVELS or np.median(total) >= 2:
+            return Holders(self.weight, self.unit, 2)
+        # Most levels occur once, as names do. Weights with fractions count nobody.
+        are_counts = not (self.weight % 1).any()
+        return Holders(self.weight, self.unit, _MANY_DRAWS if are_counts else np.inf)
 
     def is_lone(self, index: int, n_levels: int) -> bool:
         """Tell whether most samples of a level are equal, and so lie in one fold."""
@@ -110,7 +119,7 @@ def text_parts(
     total = np.bincount(labels.codes, holders.weight)
     repeated = total[total >= 2].sum() > _MAX_REPEATED * total.sum()
     has_means = any(isinstance(part, TargetMeans) for part in old)
-    needs_means = bool(words) and not (holders.repeats_count and repeated)
+    needs_means = bool(words) and not (holders.enough < np.inf and repeated)
     parts: list[Part] = [Topics.fit(labels, words)] if words and not has_topics else []
     return parts, words if has_means or needs_means else None
 
@@ -125,7 +134,7 @@ def level_parts(
 ) -> tuple[list[Part], list[str] | None]:
     """Fit the parts that levels need beside the old, and list the levels for means."""
     n_levels = len(labels.levels)
-    shared = sampling.holders(index, n_levels).shared(labels)
+    shared = sampling.holders(index, labels).shared(labels)
     had = {level for p in old if isinstance(p, Indicators) for level in p.levels}
     needs_means = any(isinstance(part, TargetMeans) for part in old)
     if n_levels <= MAX_LEVELS:

@@ -22,18 +22,19 @@ class Holders:
 
     weight: Array
     unit: Array
-    #: Whether a weight of 2 is two holders, as where few samples can differ.
-    repeats_count: bool = False
+    #: So much weight in one unit is several holders, as where few samples can differ.
+    enough: float = np.inf
 
     def shared(self, labels: Labels, has: sparse.csr_array | None = None) -> Array:
         """Mark the levels that several hold, or the words, given which each ``has``."""
         n, items = len(labels.levels), labels.codes
-        low, high, weight = _by_item(n, items, self.unit, self.unit, self.weight)
+        count = np.maximum(self.weight, 1)
+        low, high, weight = _by_item(n, items, self.unit, self.unit, count)
         if has is not None:
             rows, items = has.nonzero()
             own = low[rows], high[rows], weight[rows]
             low, high, weight = _by_item(has.shape[1], items, *own)
-        return (low < high) | (self.repeats_count & (weight >= 2))
+        return (low < high) | (weight >= self.enough)
 
 
 def _by_item(

@@ -96,8 +96,7 @@ class Reading:
         unread = [cell for cell in new if possible_kind(cell) != "label"]
         n_read = np.isfinite(np.asarray(values)).sum()
         if self.words is None or (self.form is not None and len(unread) > n_read):
-            what = self.kind + (f" of length {self.width}" if self.width else "")
-            what += f" in {self.unit!r}" if self.unit else ""
+            what = self.kind + (f" in {self.unit!r}" if self.unit else "")
             raise ValueError(
                 f"each cell must be a gap or a {what} as the fit read them, but one is "
                 f"{(unread or new)[0]!r}; convert it"

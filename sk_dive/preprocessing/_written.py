@@ -1,6 +1,6 @@
 """Numbers and times as people write them, one cell at a time.
 
-The patterns only take a cell apart. ``float`` and ``strptime`` read the pieces.
+The patterns only say what may be one. ``float``, ``strptime`` and dateutil read it.
 """
 
 import re
@@ -8,18 +8,22 @@ import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from math import nan
+from math import isnan, nan
+
+from dateutil import parser
 
 #: The two ways to write a number, under the names that declare them.
 POINT, COMMA = "1,234.5", "1.234,5"
 #: The three orders of a date in digits, under formats that declare them.
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d/%m/%Y", "%m/%d/%Y", "%y/%m/%d"
 
+#: Minus signs and dashes become hyphens, and invisible marks go.
+_TYPESET = str.maketrans("\u2212\u2010\u2013", "---", "\u200b\u200e\u200f\ufeff")
 _MAGNITUDES = {"k": 3, "K": 3, "M": 6, "million": 6, "bn": 9, "billion": 9}
 #: Other letters before digits make a code, such as "SKU 12".
 _CURRENCY = (
     r"[A-Z]{0,2}[$¢-¥₠-₿]|AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|NOK|PLN|SEK|USD"
-    r"|kr\.?|Rs\.?"
+    r"|CZK|HKD|HUF|KRW|MXN|NZD|RUB|SGD|TRY|ZAR|kr\.?|Rs\.?"
 )
 _NUMBER = re.compile(
     rf"""(?P<limit>[<>]=?|[≤≥~≈])?\ ?
@@ -27,7 +31,8 @@ _NUMBER = re.compile(
     (?P<digits>[.,]?\d(?:[\d.,'\u2019]|\ (?=\d))*)(?P<exponent>[eE][-+]?\d+)?
     (?P<after>[-+)]?)\ ?
     (?:(?P<magnitude>{"|".join(_MAGNITUDES)})\b\ ?)?
-    (?P<unit>(?:[^\W\d_]|[$¢-¥₠-₿%‰°/])(?:[^\W\d_]|[$/]){{0,11}}[23]?\.?)?\)?""",
+    (?P<unit>(?:[^\W\d_]|[$¢-¥₠-₿%‰°/"])(?:[^\W\d_]|[$/]|(?<=[a-z])\ (?=[a-z])){{0,11}}
+    [23]?\.?)?\)?""",
     re.VERBOSE,
 )
 #: Thousands are grouped by threes, or in India by twos before the last three.
@@ -39,28 +44,30 @@ _DIGITS = {
     for form, group, decimal in [(POINT, ",", "."), (COMMA, ".", ",")]
 }
 
-_CLOCK = re.compile(
-    r"(?:^|(?<=\d)t|[ ,]+(?:at )?)(\d\d?(?::\d\d){1,2}(?:[.,]\d+)?|\d\d?(?= ?[ap]))"
-    r" ?(?:([ap])\.?m\.?)? ?(?:utc|gmt|z)?([-+]\d\d:?\d\d)?$"
+#: dateutil would swap day and month cell by cell, so it never sees these.
+_DIGIT_DATE = re.compile(
+    r"(?<![\d:./-])(\d{4}|\d\d?)(?:[-/.年] ?| )(\d\d?)(?:[-/.月] ?| )(\d{4}|\d\d?)日?"
+    r"(?![\d:]|\.\d)"
 )
-#: A weekday, the end of "21st", and the fourth letter of "Sept".
-_NEEDLESS = re.compile(
-    r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b"
+#: A month's name and a number, a month of a year in digits, or compact ISO 8601.
+_OTHER_DATE = re.compile(
+    r"(?i)(?=.*\d).{0,30}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).{0,40}"
+    r"|(19|20)\d\d[-/][01]?\d|[01]?\d[-/](19|20)\d\d|\d{8}T\d{4}.*"
 )
-_DATE_PIECE = re.compile(r"\d+|[a-z]+")
-#: "1.2.10" is a version, and "12.2024" a number.
-_NOT_A_DATE = re.compile(r"[^\w ,./-]|^(\d\.\d+|\d+\.\d)\.\d\d?$|^\d+[., ]\d+$")
-_DATES = {
-    DAY_FIRST: ["%d %m %Y", "%d %m %y"],
-    MONTH_FIRST: ["%m %d %Y", "%m %d %y"],
-    YEAR_FIRST: ["%y %m %d"],
-}
-_DATES_IN_ANY_ORDER = ["%Y %m %d", "%Y %m", "%m %Y"]
-_DATES_WITH_NAMES = [
-    form.replace("%b", month)
-    for month in ("%b", "%B")
-    for form in ("%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y", "%Y %b %d", "%b %Y")
-]
+_CLOCK = re.compile(r"(?i)\d\d?((:\d\d){1,2}([.,]\d+)?( ?[ap]\.?m\.?)?| ?[ap]\.?m\.?)")
+#: dateutil takes "GMT+1" for an hour behind, and stops at a colon after the year.
+_MISLEADING = re.compile(r"(?:GMT|UTC)(?=[-+])|(?<=\D\d{4}):")
+
+
+class _Calendar(parser.parserinfo):
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """Choose the century as ``strptime`` does, and not by today's date."""
+        if century_specified or year > 99:
+            return year
+        return year + (1900 if year > 68 else 2000)
+
+
+_CALENDAR = _Calendar()
 
 
 def tidy(text: str) -> str:
@@ -68,9 +75,15 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip()
 
 
+def _plain(text: str) -> str:
+    return " ".join(tidy(text).translate(_TYPESET).split())
+
+
 def parse_number(text: str, form: str) -> tuple[float, str]:
     """Return the number or NaN, and its unit. A limit such as "<10" is its bound."""
-    parts = _NUMBER.fullmatch(tidy(text).replace("\N{MINUS SIGN}", "-"))
+    # A spreadsheet keeps a number as text behind an apostrophe, or as ="7".
+    text = re.sub(r"""^'|^="(.*)"$""", r"\1", _plain(text))
+    parts = _NUMBER.fullmatch(text)
     if not parts or not (digits := _DIGITS[form].fullmatch(parts["digits"])):
         return nan, ""
     whole = re.sub(r"\D", "", digits[1])
@@ -88,40 +101,41 @@ def parse_time(text: str, form: str) -> float:
 
     A cell need not have the very ``form``, but only its order of day and month.
     """
-    text = tidy(text)
-    if form not in _DATES and (seconds := _strptime(text, [form])) == seconds:
+    text, declared = _plain(text), form not in (DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
+    if declared and not isnan(seconds := _strptime(text, [form])):
         return seconds
-    text = text.lower()
-    if clock := _CLOCK.search(text):
-        return _date(text[: clock.start()], form) + _clock(*clock.groups(""))
-    return _date(text, form)
+    if date := _DIGIT_DATE.search(text):
+        rest = f"{text[: date.start()]} {text[date.end() :]}"
+        return _day(" ".join(date.groups()), form) + _parsed(f"1970-01-01 {rest}")
+    return _parsed(text) if _OTHER_DATE.fullmatch(text) else nan
 
 
 def parse_clock(text: str) -> float:
     """Return the seconds from midnight to a time of day, or NaN."""
-    clock = _CLOCK.fullmatch(tidy(text).lower())
-    return _clock(*clock.groups("")) if clock else nan
+    text = _plain(text)
+    return _parsed(f"1970-01-01 {text}") if _CLOCK.fullmatch(text) else nan
 
 
 @lru_cache(2**15)
-def _date(text: str, form: str) -> float:
-    text = _NEEDLESS.sub("", text)
-    pieces = _DATE_PIECE.findall(text)
-    if not 2 <= len(pieces) <= 3 or _NOT_A_DATE.search(text):
-        return nan
-    if not all(map(str.isdigit, pieces)):
-        return _strptime(" ".join(pieces), _DATES_WITH_NAMES)
+def _day(digits: str, form: str) -> float:
     first = min(re.findall("%[dmy]", form), key=form.index, default="")
-    own = next((_DATES[order] for order in _DATES if first == order[:2]), [])
-    return _strptime(" ".join(pieces), own + _DATES_IN_ANY_ORDER)
+    orders = {"%d": "%d %m", "%m": "%m %d"}
+    own = [f"{orders[first]} %Y", f"{orders[first]} %y"] if first in orders else []
+    return _strptime(digits, ["%Y %m %d", *own] + ["%y %m %d"] * (first == "%y"))
 
 
-@lru_cache(2**15)
-def _clock(digits: str, half: str, zone: str) -> float:
-    form = ":".join(["%I" if half else "%H", "%M", "%S"][: digits.count(":") + 1])
-    digits = digits.replace(",", ".")
-    form += ".%f" * ("." in digits) + "%p" * bool(half) + "%z" * bool(zone)
-    return _strptime(f"1970 {digits}{half and half + 'm'}{zone}", [f"%Y {form}"])
+@lru_cache(2**17)
+def _parsed(text: str) -> float:
+    """Return the seconds of a time that states its year. A zone's name is ignored."""
+    with suppress(ValueError, OverflowError):
+        at = parser.parse(
+            _MISLEADING.sub(" ", text),
+            _CALENDAR,
+            default=datetime(1, 1, 1),
+            tzinfos=lambda _, offset: offset or 0,
+        )
+        return at.timestamp() if at.year >= 1000 else nan
+    return nan
 
 
 def _strptime(text: str, forms: list[str]) -> float:

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -208,3 +208,63 @@ def test_a_wide_sparse_matrix_is_served_as_a_dense_one():
     X = sparse.random(120, 4200, 0.02, "csr", random_state=0)
     model = fitted(small_net(max_epochs=1), X[:80], np.arange(80) % 2)
     assert_serves_alike(model, X[80:].toarray(), to_onnx(model, X[:5]))
+
+
+MONTHS = pd.date_range("2024-01-01", periods=5, freq="MS")
+CODES = np.random.default_rng(0).integers(5, size=150)
+TIMES = {
+    "timestamps": MONTHS + pd.Timedelta(milliseconds=1500),
+    "zoned": MONTHS.tz_localize("Asia/Tokyo"),
+    "dates": MONTHS.date,
+    "months": MONTHS.to_period("M"),
+    "quarters": pd.period_range("2024Q1", periods=5, freq="Q"),
+    "durations": pd.to_timedelta(np.arange(-1, 4) * 36, "h"),
+    "clocks": pd.date_range("2024", periods=5, freq="100min").time,
+}
+
+
+def served_by_levels(levels, dtype=None, later=None):
+    """Check a model in which only the level tells the label."""
+    X = pd.DataFrame({"c": pd.Series(levels[CODES], dtype=dtype), "x": np.arange(150)})
+    model = fitted(make_pipeline(TableEncoder(), LogisticRegression()), X, CODES % 2)
+    new = X if later is None else X.assign(c=later[CODES])
+    assert_serves_alike(model, new, to_onnx(model, X[:5]))
+    return model.score(new, CODES % 2)
+
+
+@pytest.mark.parametrize("dtype", [None, "category"])
+@pytest.mark.parametrize("kind", TIMES)
+def test_every_kind_of_time_is_served_as_a_value_and_as_a_level(kind, dtype):
+    served_by_levels(TIMES[kind], dtype)
+
+
+def test_levels_of_float32_are_served():
+    assert served_by_levels(np.arange(5, dtype=np.float32) / 10, "category") == 1
+
+
+def test_respelled_levels_are_served_and_those_that_differ_by_case_stay_apart():
+    levels = np.array(["Aa", "aa", "Zürich", "Straße", "north"], dtype=object)
+    later = np.array([" Aa", "aa ", "ZU\u0308RICH", "STRASSE", " North"], dtype=object)
+    assert served_by_levels(levels, later=later) == 1
+
+
+def test_formatted_numbers_and_times_are_served_once_parsed():
+    days = pd.date_range("2024", periods=150)
+    clean = pd.DataFrame({"fee": np.arange(150) * 20.5, "day": days[CODES * 29]})
+    typed = clean.assign(
+        fee=clean["fee"].map("${:,.2f}".format),
+        day=clean["day"].dt.strftime("%d/%m/%Y"),
+    )
+    model = fitted(
+        make_pipeline(TableEncoder(), LogisticRegression()), typed, CODES > 1
+    )
+    served = serve(to_onnx(model, typed[:5]), clean)[1]
+    np.testing.assert_allclose(served, model.predict_proba(typed), atol=1e-4)
+
+
+def test_a_forest_keeps_targets_that_are_far_from_zero():
+    X = cases.numbers()[0]
+    y = 1e9 + 50 * X[:, 0]
+    model = fitted(RandomForestRegressor(5), X, y)
+    [served] = serve(to_onnx(model, X[:5]), X)
+    np.testing.assert_allclose(served.ravel(), model.predict(X), rtol=0, atol=0.01)

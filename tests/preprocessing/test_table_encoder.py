@@ -309,7 +309,7 @@ def test_fitting_the_means_again_changes_nothing_else():
     Z = encoder._refit_transform(FRAME, 1 - Y)
     assert encoder.get_feature_names_out()[: len(names)].tolist() == names.tolist()
     means = np.array(["_mean" in name or "_count" in name for name in names])
-    assert_array_equal(Z[:, ~means], before[:, ~means])
+    assert_array_equal(Z[:, : len(names)][:, ~means], before[:, ~means])
     for values in Z, encoder.transform(FRAME):
         new_shops = values[~first, names.tolist().index("shop_mean0")]
         assert roc_auc_score(1 - Y[~first], new_shops) > 0.99
@@ -335,7 +335,7 @@ def test_a_pickle_holds_no_private_class_and_encodes_alike():
 def test_a_few_words_among_values_stored_as_strings_are_gaps(values, word):
     clean = pd.DataFrame({"v": values}).mask(np.arange(50)[:, None] < 2)
     text = pd.DataFrame({"v": [word] * 2 + [str(value) for value in values[2:]]})
-    encoder = TableEncoder().fit(text)
+    encoder = TableEncoder().fit(text, groups=np.arange(50))
     np.testing.assert_allclose(
         encoder.transform(text), TableEncoder().fit_transform(clean)
     )
