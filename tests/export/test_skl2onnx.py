@@ -26,7 +26,8 @@ PLAIN = {"zipmap": False} | ALLOWED
 )
 def test_a_pipeline_that_ends_in_a_classifier_converts(member, y, dtype):
     model = make_pipeline(StandardScaler(), ensemble(member, y)).fit(X, y)
-    exported = skl2onnx.to_onnx(model, X[:1].astype(dtype), options=PLAIN)
+    options = {type(model[-1]): PLAIN}
+    exported = skl2onnx.to_onnx(model, X[:1].astype(dtype), options=options)
     assert_serves_alike(model, NEW.astype(dtype), exported)
 
 

@@ -154,6 +154,12 @@ def _variants():
         ),
         "ramps": (small(small_net(), n_estimators=2), LONG, LONG[:, 0] > 0),
         "typed_table": (make_pipeline(TableEncoder(), GaussianNB()), TYPED, Y),
+        "vectors": (
+            make_pipeline(TableEncoder(), GaussianNB()),
+            np.fromiter(X.tolist(), dtype=object)[:, None],
+            Y,
+        ),
+        "wide_net": (small_net(), sparse.hstack([WIDE] * 4, format="csr"), Y),
         "default_member": (DiverseEnsembleClassifier(None, 1, **brief), X, Y),
         "frame": (_routed(sgd()), frame, Y),
         "strings": (small(), X, NAMES),
