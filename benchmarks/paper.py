@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from common import rst_table, use_device
 from matplotlib.figure import Figure
+from sk_dive._ensemble.run import Run
 from skorch import NeuralNetClassifier
 from skorch.callbacks import LRScheduler
 from torch import nn
@@ -29,7 +30,6 @@ from sk_dive import (
     DiverseEnsembleClassifier,
     RandInitEnsembleClassifier,
 )
-from sk_dive._ensemble.run import Run
 from sk_dive._members.pool import member_outputs
 from sk_dive.aggregation import DCSKNN, Average, Confidence, LossPredict, RandomK
 from sk_dive.inspection import compare

@@ -40,9 +40,7 @@ def fit_temperature(proba: Array, y: Array, weight: Array, n: float) -> dict[str
         slope = sharpness * (np.vdot(weighted, logits) - truth)
         return loss - sharpness * truth, np.r_[slope, weighted.sum(axis=1) - rates]
 
-    best = _least(
-        loss_and_gradient, [_SHARPNESS] + [_LOG_SCALE] * n_classes, 1 / n
-    )
+    best = _least(loss_and_gradient, [_SHARPNESS] + [_LOG_SCALE] * n_classes, 1 / n)
     # Rounded, so that the last bits of the members' outputs decide nothing.
     temperature = round(float(np.exp(-best[0])), 2)
     offset = np.array([float(f"{own:.2g}") for own in offset])

@@ -26,7 +26,10 @@ from sk_dive.aggregation._neighbors import Neighborhood
 _NEIGHBORHOODS = (16, 6.0), (32, 3.0), (32, 0.0)
 #: How many members answer and how unequally, as (top_k, sharpness), by whether every
 #: member is a candidate for every sample. If not, the members are slow to ask.
-_SELECTIONS: dict[bool, list[tuple[int | None, float]]] = {True: [(5, 1.0), (3, 3.0), (None, 0.5)], False: [(2, 1.0), (2, 3.0)]}
+_SELECTIONS: dict[bool, list[tuple[int | None, float]]] = {
+    True: [(5, 1.0), (3, 3.0), (None, 0.5)],
+    False: [(2, 1.0), (2, 3.0)],
+}
 
 
 @dataclass(eq=False)

@@ -77,16 +77,17 @@ class DiverseEnsemble(StagedEnsemble):
             )
         return self.n_estimators
 
-    def _plan(
-        self, context: Context, earlier: EarlierFit | None
-    ) -> Plan:
+    def _plan(self, context: Context, earlier: EarlierFit | None) -> Plan:
         args = self.get_params(deep=False), context, self._n_members(context.n_samples)
         if earlier:
             return plans.diverse_going_on(*args, specialists=earlier.specialists)
         return plans.diverse(*args)
 
     def _batch_recipe(self, context: Context) -> Recipe:
-        params, places = self.get_params(deep=False), range(self._n_members(context.n_samples))
+        params, places = (
+            self.get_params(deep=False),
+            range(self._n_members(context.n_samples)),
+        )
         return curriculum(
             params, places, context.templates(places), opens=not context.warm
         )

@@ -48,9 +48,7 @@ class Plan:
         return Plan(whole, [replace(recipe, steps=(rest, *recipe.steps))])
 
 
-def diverse(
-    params: Mapping[str, Any], context: Context, n_members: int
-) -> Plan:
+def diverse(params: Mapping[str, Any], context: Context, n_members: int) -> Plan:
     """Run the curriculum that the user set, or else let specialists prove their worth."""
     places, bounded = range(n_members), bool(context.bound)
     if not recipes.is_free(params, context.entries):

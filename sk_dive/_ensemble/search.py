@@ -262,7 +262,11 @@ def _finished(
         others = _by_entry(search, generalists).items()
         unused = [_final_part(search, trial) for e, trial in others if e not in used]
         if unused and not lead.recipe.specialists:  # An average can give them no share.
-            parts, unused, shares = parts + unused, [], shares or dict.fromkeys(used, 1.0)
+            parts, unused, shares = (
+                parts + unused,
+                [],
+                shares or dict.fromkeys(used, 1.0),
+            )
     model = _assembled(search, parts, candidate.aggregator, shares, unused)
 
     scores, [row] = (

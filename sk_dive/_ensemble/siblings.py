@@ -30,9 +30,7 @@ class PlainEnsemble(StagedEnsemble):
         """Return the start and its size."""
         raise NotImplementedError
 
-    def _plan(
-        self, context: Context, earlier: EarlierFit | None
-    ) -> Plan:
+    def _plan(self, context: Context, earlier: EarlierFit | None) -> Plan:
         """Let validation stop members if the aggregator or their epochs are "auto"."""
         whole, members = self._batch_recipe(context), context.entries
         nets = [m.max_epochs for m in members if is_default_net(m)]
@@ -43,7 +41,9 @@ class PlainEnsemble(StagedEnsemble):
         return Plan.of(whole)
 
     def _batch_recipe(self, context: Context) -> Recipe:
-        return plain(range(self._n_members(context.n_samples)), *self._start(), self.n_stages)
+        return plain(
+            range(self._n_members(context.n_samples)), *self._start(), self.n_stages
+        )
 
     def _set_model(self, model: Model, *, warm: bool) -> None:
         super()._set_model(model, warm=warm)

@@ -280,9 +280,7 @@ class StagedEnsemble(BaseEnsemble):
             self._awaited, self._stopped = 0, False
         return self
 
-    def _plan(
-        self, context: Context, earlier: EarlierFit | None
-    ) -> Plan:
+    def _plan(self, context: Context, earlier: EarlierFit | None) -> Plan:
         """Return the recipes of :meth:`fit`."""
         raise NotImplementedError
 

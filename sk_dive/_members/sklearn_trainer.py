@@ -114,7 +114,9 @@ class SklearnTrainer:
             else:
                 jobs.append(Job(self._configs[slot], self._members[slot], rows))
         done = zip(jobs, self._send(jobs), strict=True)
-        return answers | {job.config.index: np.asarray(own.answers) for job, own in done}
+        return answers | {
+            job.config.index: np.asarray(own.answers) for job, own in done
+        }
 
     def export(self) -> list[Estimator]:
         return list(self._members)

@@ -174,9 +174,7 @@ def test_the_scorer_decides_the_choice():
     def perverse(model, X, y):
         return -accuracy_score(y, model.predict(X))
 
-    assert (
-        ensemble(LogisticRegression(), scoring=perverse).fit(X, y).init_ == "folds"
-    )
+    assert ensemble(LogisticRegression(), scoring=perverse).fit(X, y).init_ == "folds"
 
 
 def test_a_scorer_gets_repeated_rows_and_only_the_weights_that_the_user_gave():

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
-from sk_dive.aggregation import BayesianAverage, WeightedVote
+from sk_dive.aggregation import BayesianAverage, LocalLoss, WeightedVote
 from sk_dive.aggregation._registry import AGGREGATORS
 from sk_dive.inspection import prune
 from tests.inspection.cases import ensembles, kind, labels, line, moons, pool, slopes
@@ -120,9 +120,7 @@ def test_a_routed_regressor_keeps_the_expert_of_each_side():
     assert pruned.kept_members_.tolist() == [1, 3]
 
 
-@pytest.mark.parametrize(
-    ("aggregator", "kept"), [("auto", True), (LocalLoss(), False)]
-)
+@pytest.mark.parametrize(("aggregator", "kept"), [("auto", True), (LocalLoss(), False)])
 def test_auto_keeps_the_mean_with_the_specialist_that_is_left(aggregator, kept):
     target = X[:, 0] ** 2
     model = DiverseEnsembleRegressor(
