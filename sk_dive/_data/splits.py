@@ -25,7 +25,7 @@ def units(data: TrainingSet) -> Array:
 
 
 def common(data: TrainingSet) -> Array:
-    """Mark the samples whose features are so common that new samples will have them too.
+    """Mark the samples whose features are so common that new ones will share them.
 
     These stay in training even while they validate. Otherwise a table of a few levels
     would be judged on levels that its model never saw.

@@ -1,4 +1,4 @@
-"""The aggregators that are tried over trained members, and how they answer in a fold."""
+"""The aggregators that are tried over trained members, and their answers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -49,7 +49,7 @@ class Plan:
 
 
 def diverse(params: Mapping[str, Any], context: Context, n_members: int) -> Plan:
-    """Run the curriculum that the user set, or else let specialists prove their worth."""
+    """Run the user's curriculum, or else let specialists challenge generalists."""
     places, bounded = range(n_members), bool(context.bound)
     if not recipes.is_free(params, context.entries):
         members = context.templates(places)

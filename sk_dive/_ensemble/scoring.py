@@ -47,7 +47,7 @@ def check_scorer(scoring: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """The ``scoring`` parameter, the listed members, and the scorer's routed ``params``."""
+    """The ``scoring`` parameter, the listed members, and the scorer's ``params``."""
 
     scoring: Any = None
     members: Sequence[Estimator] = ()
@@ -189,7 +189,7 @@ class Scorer:
         return (errors * (self.quantile - (errors < 0))).mean(axis=1)
 
     def _ask_scorer(self, answer: Array, kept: Array) -> float:
-        """Return NaN for an answer that has no score, as a deviance has none below 0."""
+        """Return NaN for an answer that has no score, such as a deviance below 0."""
         try:
             return self._call_scorer(answer, kept)
         except ValueError:

@@ -120,7 +120,7 @@ def _cross_fits(search: Search) -> bool:
 
 
 def _cheapest_first(search: Search, recipes: Sequence[Recipe]) -> Sequence[Recipe]:
-    """Under a time limit, start with members that can stop at any step, then the quick."""
+    """Under a time limit, order the members: stepwise ones, then from quick to slow."""
     context, data = search.context, search.split.data
     if not (context.setup.clock.limited and recipes[1:]):
         return recipes
@@ -364,7 +364,7 @@ def _assembled(
     shares: Mapping[int, float],
     unused: Sequence[Part] = (),
 ) -> Model:
-    """Assemble the model. Unless time is short, one that could route gets an embedding."""
+    """Assemble the model, with an embedding if it could route and there is time."""
     param, clock = search.rules.aggregator, search.context.setup.clock
     clock.enforced = False
     if parts[0].state.embedding is None and not aggregator.needs_embedding:

@@ -107,7 +107,7 @@ def simplest(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def best_of(answered: Sequence[Answered], scorer: Scorer) -> Candidate:
-    """Calibrate the best of like aggregators, unless the user's scorer suffers by it."""
+    """Calibrate the best of like aggregators, unless that harms the user's score."""
 
     def score(answer: Array) -> float:
         return np.nan_to_num(round(scorer.score(answer), 9), nan=-np.inf)

@@ -158,8 +158,8 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
                 model.members[index]
             ):
                 warnings.warn(
-                    f"Members {seen[key]} and {index} came out alike, since they differ "
-                    "only in a seed that has no effect; use a member with randomness, "
+                    f"Members {seen[key]} and {index} came out alike, since they "
+                    "differ only in a seed that has no effect; use a member with randomness, "
                     "or BaggingEnsembleClassifier.",
                     UserWarning,
                     stacklevel=4,

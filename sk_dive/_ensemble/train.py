@@ -39,10 +39,10 @@ from sk_dive.aggregation import BaseAggregator
 class Context:
     """What all recipes of a fit share.
 
-    ``entries`` is the list of templates. ``names`` and ``setup.params`` have an item for
-    each. ``setup.features`` and the ``warm`` members to go on from are found by their
-    place. ``bound`` is ``samples_per_estimator``, if there are more samples than that.
-    With ``n_members`` the model has exactly that many, whichever of them it uses.
+    ``entries`` is the list of templates. ``names`` and ``setup.params`` have an item
+    for each. ``setup.features`` and the ``warm`` members to go on from are found by
+    their place. ``bound`` is ``samples_per_estimator``, if there are more samples than
+    that. With ``n_members`` the model has exactly that many, whichever it uses.
     """
 
     entries: list[Estimator]
@@ -66,7 +66,7 @@ class Context:
 class State:
     """A run after ``position`` steps.
 
-    A member that has not trained is None. Some have ``refused`` samples outside the run.
+    An untrained member is None. Some may have ``refused`` samples outside the run.
     """
 
     position: int = 0
@@ -179,7 +179,7 @@ class Run:
         )
 
     def train_on_start(self, step: Step) -> tuple[Array, list[Record]]:
-        """Train the members on the samples of their start, and return who held which."""
+        """Train the members on their start, and return who held which samples."""
         began, recipe, data = time.perf_counter(), self.recipe, self.data
         assert recipe.init is not None
         if self._regions:

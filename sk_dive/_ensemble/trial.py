@@ -35,9 +35,9 @@ Rule = Callable[["Trial", Step], bool]
 class Trial:
     """How far a recipe's validation has come.
 
-    ``states`` has a run a fold. ``best`` is the best candidate, ``outputs`` its members'
-    validation outputs, and ``kept`` those members in the largest fold. ``latest`` is the
-    last step's winner, and ``rows`` holds every candidate's row of ``selection_``.
+    ``states`` has a run a fold. ``best`` is the best candidate, ``outputs`` its
+    members' validation outputs, and ``kept`` those members in the largest fold.
+    ``latest`` is the last step's winner, and ``rows`` are for ``selection_``.
     """
 
     recipe: Recipe
@@ -118,7 +118,7 @@ def largest(folds: Sequence[Fold]) -> int:
 
 
 def out_of_fold(fold: Fold, scorer: Scorer) -> Judge:
-    """Judge cross-fitted members: a sample is answered by those that are blind to it."""
+    """Judge cross-fitted members, each on the samples that it is blind to."""
 
     def judge(runs: Sequence[Run]) -> tuple[list[Candidate], Array]:
         members, data = runs[0].members, fold.training

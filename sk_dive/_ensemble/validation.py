@@ -20,7 +20,7 @@ FEWEST_SAMPLES = 50
 _SMALL_TABLE = 1500
 #: Of those, as many are used as hold this many samples.
 _NEEDED = 800
-#: A large table is cut into this many. Its members lose too little by one to be refitted.
+#: The folds of a large table. Its members lose too little by one to be refitted.
 _MOST_FOLDS = 20
 #: Cross-fitted members are scored on about this many samples at most.
 _MOST_SCORED = 20_000
@@ -124,7 +124,7 @@ def cv_split(data: TrainingSet, cv: Any, weight: Array, seed: int) -> Split:
 def batch_split(data: TrainingSet, rows: Array, seed: int) -> Split:
     """Validate members that have trained before on some ``rows`` that are new to them.
 
-    Rows that miss a class validate nothing, since the choice would suit only the others.
+    Rows that miss a class validate nothing: the choice would suit only the others.
     """
     if len(rows) < FEWEST_SAMPLES:
         return Split(data)
@@ -151,7 +151,7 @@ def automatic_folds(data: TrainingSet, seed: int) -> list[Rows]:
 
 
 def cross_fitting_fold(split: Split, seed: int) -> Fold:
-    """Return all the samples to train on, and to score on those of the folds and more."""
+    """Return a fold that trains on all, and scores the folds' samples and more."""
     data = split.data
     drawn = np.random.default_rng(seed).permutation(len(data))[:_MOST_SCORED]
     rows = np.unique(np.concatenate([drawn, *(fold.rows for fold in split.folds)]))

@@ -187,7 +187,7 @@ class Members:
         """Answer for training rows, as (len(rows), width, n_outputs).
 
         Only the members in the mask ``members`` answer: by default, the trained ones.
-        Only the pairs in ``asked`` are needed. A member that has no answer for a row has NaN there.
+        Only the pairs in ``asked`` are needed. A missing answer is NaN.
         """
         members = self.trained if members is None else members
         pairs = self.pairs.take(rows)
@@ -329,7 +329,7 @@ class Members:
 
 
 def copies(members: Sequence[Estimator]) -> list[Estimator]:
-    """Copy the members that train in place. Default nets go on sharing their encoder."""
+    """Copy the members that train in place. Default nets still share an encoder."""
     encoders = [net.encoder_ for net in filter(is_default_net, members)]
     shared = {id(encoder): encoder for encoder in encoders}
     return [

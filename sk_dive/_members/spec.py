@@ -36,7 +36,7 @@ def kept_entries(spec: Sequence[Any]) -> list[Any]:
 
 
 def entry_names(entries: Sequence[Any]) -> list[str]:
-    """Return each entry's name, or else that of its model's class, numbered if shared."""
+    """Return each entry's name, or else its class's, numbered if shared."""
     names = [
         entry[0] if _is_pair(entry) else type(last_step(unfrozen(entry))).__name__
         for entry in entries
