@@ -159,8 +159,8 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
             ):
                 warnings.warn(
                     f"Members {seen[key]} and {index} came out alike, since they "
-                    "differ only in a seed that has no effect; use a member with randomness, "
-                    "or BaggingEnsembleClassifier.",
+                    "differ only in a seed that has no effect; use a member with "
+                    "randomness, or BaggingEnsembleClassifier.",
                     UserWarning,
                     stacklevel=4,
                 )

@@ -1,6 +1,7 @@
 """Look up a level in the graph, under the spellings in which it may come."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -26,7 +27,7 @@ def level_places(
     places = {key: at for at, level in enumerate(levels) for key in _printed(level)}
     for level in known:
         places.pop(level, None)
-    cases = [tidy, folded]
+    cases: list[Callable[[str], str]] = [tidy, folded]
     cases += [str.upper, str.title, str.capitalize] * (len(known) <= _FEW_LEVELS)
     texts = [*levels, *(case(tidy(level)) for level in levels for case in cases)]
     keys = np.array(
