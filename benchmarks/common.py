@@ -1,5 +1,6 @@
 """Loading, splitting, timing and printing for the benchmarks."""
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -11,6 +12,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+RESULTS = Path(__file__).with_name("results.json")
 
 
 def load_table(data, name):
@@ -74,3 +77,16 @@ def rst_table(header, rows):
     rule = "  ".join("=" * width for width in widths)
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     return "\n".join([rule, lines[0], rule, *lines[1:], rule])
+
+
+def publish(name, header, rows):
+    """Print a table, and store it for the manual's ``.. results:: name``."""
+    tables = json.loads(RESULTS.read_text())
+    tables[name] = [" | ".join(map(str, row)) for row in [header, *rows]]
+    RESULTS.write_text(json.dumps(tables, indent=1, sort_keys=True) + "\n")
+    print(rst_table(header, rows))
+
+
+def published(name):
+    """Return the rows of a stored table, with its header first."""
+    return [line.split(" | ") for line in json.loads(RESULTS.read_text())[name]]

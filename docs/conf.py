@@ -1,6 +1,13 @@
 """Sphinx settings. The build needs no network."""
 
+import json
+from pathlib import Path
+
+from sphinx.util.docutils import SphinxDirective
+
 import sk_dive
+
+RESULTS = Path(__file__).parents[1] / "benchmarks" / "results.json"
 
 project = "sk_dive"
 author = "The sk_dive developers"
@@ -42,6 +49,22 @@ def skip_foreign_members(app, what, name, member, skip, options):
     return None if ours else True  # None leaves the choice to Sphinx
 
 
+class Results(SphinxDirective):
+    """``.. results:: name`` shows the table that a benchmark stored under a name."""
+
+    required_arguments = 1
+
+    def run(self):
+        """Return the table."""
+        self.env.note_dependency(RESULTS)
+        lines = [".. list-table::", "   :header-rows: 1", ""]
+        for row in json.loads(RESULTS.read_text())[self.arguments[0]]:
+            first, *others = row.split(" | ")
+            lines += [f"   * - {first}", *(f"     - {cell}" for cell in others)]
+        return self.parse_text_to_nodes("\n".join(lines))
+
+
 def setup(app):
-    """Register the hook."""
+    """Register the hook and the directive."""
     app.connect("autodoc-skip-member", skip_foreign_members)
+    app.add_directive("results", Results)
