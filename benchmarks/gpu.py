@@ -125,7 +125,7 @@ def make_report(args):
         return deadline - time.monotonic()
 
     def table(name):
-        own = ["--size", name, "--out", args.out.resolve(), "--neighbors"]
+        own = ["--size", name, "--out", args.out.resolve()]
         title = f"The paper's table at size {name}"
         return run_part(title, [paper.__file__, *shared, *own], left())
 
