@@ -220,7 +220,7 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         Seeds everything. Each member's own ``random_state`` is replaced by a seed from
         it.
     verbose : int, default=0
-        Above 0, shows a progress bar.
+        Above 0, prints which members and fold are training, with the time and score.
 
     Attributes
     ----------

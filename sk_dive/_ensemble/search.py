@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sk_dive._data.clock import OutOfTime
+from sk_dive._data.progress_bar import progress_bar
 from sk_dive._ensemble.aggregator import AggregatorParam
 from sk_dive._ensemble.assemble import Model, Part, assemble
 from sk_dive._ensemble.blend import blend
@@ -55,14 +56,14 @@ class Progress:
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """One fit. ``report`` is called after each step, with the step's score if any."""
+    """One fit. ``save`` is called after each step."""
 
     plan: Plan
     rules: Rules
     context: Context
     split: Split
     progress: Progress
-    report: Callable[[float], None]
+    save: Callable[[], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +152,10 @@ def _validate(
     try:
         if not trial.done:
             context.setup.clock.check()
+            progress_bar().begin(f"Validating {recipe.name}")
             for _ in validate(trial, context, folds, judge, better, ends):
                 progress.latest = recipe, trial.states[0]
-                search.report(trial.latest.validation_score if trial.latest else np.nan)
+                search.save()
     except OutOfTime:
         pass
     except MemberError as error:
@@ -349,11 +351,12 @@ def _trained_on_all(
     state = progress.finals.get(recipe.name, State(embedding=embedding))
     if state.position < n_steps:
         clock.check()
+        progress_bar().begin(f"Fitting {recipe.name} on all samples")
         with Run(search.context, recipe, data, state) as run:
             for _ in islice(train(run), n_steps - state.position):
                 progress.finals[recipe.name] = state = run.state()
                 progress.latest, clock.enforced = (recipe, state), True
-                search.report(np.nan)
+                search.save()
     return Part(recipe, data, state)
 
 
@@ -367,6 +370,7 @@ def _assembled(
     """Assemble the model, with an embedding if it could route and there is time."""
     param, clock = search.rules.aggregator, search.context.setup.clock
     clock.enforced = False
+    progress_bar().begin("Fitting the aggregator")
     if parts[0].state.embedding is None and not aggregator.needs_embedding:
         found = (trial.kept.embedding for trial in search.progress.trials.values())
         state = replace(parts[0].state, embedding=next(filter(None, found), None))

@@ -10,15 +10,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, clone, is_classifier
 from sklearn.utils.metaestimators import available_if
-from tqdm.auto import tqdm
 
 from sk_dive._data.checks import check_weights, declared_task
 from sk_dive._data.clock import Clock
 from sk_dive._data.params import derive_seed, is_auto
+from sk_dive._data.progress_bar import showing_progress
 from sk_dive._data.seen import sketch, surely_new
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble import progress_bar, search
+from sk_dive._ensemble import search
 from sk_dive._ensemble.assemble import Model
 from sk_dive._ensemble.base import BaseEnsemble
 from sk_dive._ensemble.checkpoint import Checkpoint
@@ -307,13 +307,12 @@ class StagedEnsemble(BaseEnsemble):
         if checkpoint:
             progress = checkpoint.resume(context, split.data)
 
-        def report(score: float) -> None:
-            progress_bar.show(bar, progress, score)
+        def save() -> None:
             if checkpoint:
                 checkpoint.save(progress)
 
-        with tqdm(total=self.n_stages, unit="stage", disable=not self.verbose) as bar:
-            model = search.fit(Search(plan, rules, context, split, progress, report))
+        with showing_progress(self.verbose):
+            model = search.fit(Search(plan, rules, context, split, progress, save))
         self._seen = sketch(split.data, earlier.seen if earlier else None)
         self._set_model(model, warm=earlier is not None)
         for message in model.warnings:

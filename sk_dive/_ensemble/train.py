@@ -13,6 +13,7 @@ from scipy import sparse
 
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed
+from sk_dive._data.progress_bar import progress_bar
 from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
@@ -82,10 +83,17 @@ class State:
         return replace(self, members=copies(self.members or []))
 
 
-def train(run: "Run") -> Iterator[Step]:
-    """Take the steps that remain, and yield each when the members have taken it."""
-    steps = run.recipe.steps
+def train(run: "Run", fold: str = "") -> Iterator[Step]:
+    """Take the steps that remain, and yield each when the members have taken it.
+
+    The progress bar shows ``fold``. A cross-fitted member stands for a fold itself.
+    """
+    steps, m = run.recipe.steps, len(run.recipe.places)
+    member = f"member {{}}/{m}"
+    if run.recipe.init == "folds":
+        fold, member = f"{m} folds", f"fold {{}}/{m}"
     for step in steps[run.position :]:
+        progress_bar().at(f"{fold}, stage {step.stage}".lstrip(", "), member)
         if step.assigns:
             run.assignment, records = run.curriculum.run_stage(step.stage, step.cycles)
         else:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sk_dive._data.clock import OutOfTime
+from sk_dive._data.progress_bar import progress_bar
 from sk_dive._data.splits import common, units
 from sk_dive._data.types import Array
 from sk_dive._ensemble.aggregator import AggregatorParam
@@ -77,7 +78,10 @@ def validate(
             stack.enter_context(Run(context, recipe, fold.training, state))
             for fold, state in zip(folds, states, strict=True)
         ]
-        for step, *_ in zip(*map(train, runs), strict=True):
+        names = [
+            f"fold {i + 1}/{len(runs)}" if runs[1:] else "" for i in range(len(runs))
+        ]
+        for step, *_ in zip(*map(train, runs, names), strict=True):
             late = (
                 clock.expired and not clock.enforced
             )  # Any model is better than none.
@@ -101,6 +105,7 @@ def validate(
                 if trial.best is None or better(latest, trial.best):
                     trial.best, trial.outputs = latest, outputs
                     trial.kept = trial.states[largest(folds)].copy()
+                    progress_bar().scored(latest.validation_score)
                 clock.enforced = True
             if late and not step.may_end:
                 raise OutOfTime  # Unsaved, since an unbroken fit would not end here.

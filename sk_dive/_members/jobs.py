@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sk_dive._data.progress_bar import progress_bar
 from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
@@ -65,6 +66,7 @@ def run(shared: TrainingSet, job: Job) -> Result:
         if job.subset is None:
             X = take_rows(data.X, job.asked)
             return Result(None, answer_where_able(job.member, X, data.task))
+        progress_bar().training(config.index)
         data, weighted = _as_seen_by(config, data, job.subset)
         for rows in widening(data, job.subset.rows, config.seed, config.most_samples):
             subset = Subset(rows, weighted[rows], job.subset.seed)

@@ -117,7 +117,7 @@ def test_verbose_shows_a_bar_and_the_default_is_silent(table, capsys):
     small().fit(*table)
     assert capsys.readouterr() == ("", "")
     small(verbose=1).fit(*table)
-    assert "2/2" in capsys.readouterr().err
+    assert "stage 1" in capsys.readouterr().err
 
 
 def test_with_aggregator_keeps_the_members_and_shares_nothing(table):

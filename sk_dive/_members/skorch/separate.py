@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from sk_dive._data.progress_bar import progress_bar
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_default_net
@@ -176,6 +177,7 @@ def _train(
 ) -> tuple[Estimator, int]:
     """Train a member for one cycle, and return its net and the steps that it took."""
     net, data = member.net, own or shared
+    progress_bar().training(member.index)
     with seeded(subset.seed, net.device), blame(member.index, net):
         taken = member.loop(data).take(subset, member.plan, steps, settings)
     for parameter in net.module_.parameters():
