@@ -40,16 +40,22 @@ class Value:
         return self.op("Sub", _floats(other))
 
     def __mul__(self, other: Any) -> "Value":
-        return self.op("Mul", _floats(other))
+        return self._scaled("Mul", _floats(other))
 
     def __truediv__(self, other: Any) -> "Value":
-        return self.op("Div", _floats(other))
+        return self._scaled("Div", _floats(other))
 
     def __pow__(self, other: Any) -> "Value":
         return self.op("Pow", _floats(other))
 
     def __matmul__(self, other: Any) -> "Value":
         return self.op("MatMul", _floats(other))
+
+    def _scaled(self, kind: str, factor: Any) -> "Value":
+        """Multiply or divide. onnxruntime would skip a factor that is 1 as float32."""
+        if isinstance(factor, Value) or not np.allclose(factor, 1, rtol=0, atol=1e-6):
+            return self.op(kind, factor)
+        return self.op(kind, 2 * factor).op(kind, _floats(0.5))
 
     def astype(self, dtype: Any) -> "Value":
         """Cast the cells."""
