@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
-from math import isnan
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ _N_PROBED = 200
 _N_TELLING, _N_TELLING_PLAIN = 3, 10
 #: A column with more units than this holds addresses or the like.
 _MOST_UNITS = 4
+#: In seconds.
+_YEAR = 365.25 * 86_400
 _LIMIT = re.compile(r"[<>≤≥~≈]|\d\+")
 _PADDED = re.compile(r"\s*0\d+\s*")
 _DOLLARS = re.compile("[$£¥₹]")
@@ -109,7 +111,10 @@ def _of_kind(kind: str, cells: list[Any], form: str | None, declared: bool) -> R
     elif kind == "time" and not form:
         rivals = _orders(odd)
         reading = replace(reading, form=next(iter(rivals)))
-    strays = [text for text in odd if isnan(reading.value(text))]
+    values = np.array(list(map(reading.value, odd)))
+    strays = [odd[index] for index in np.flatnonzero(np.isnan(values))]
+    if kind == "time":
+        reading = replace(reading, latest=_latest(values))
     if not _are_few(strays, n_cells - len(strays), kind):
         _check_one_writing(reading, strays, n_cells)
         if not declared:
@@ -193,6 +198,16 @@ def _orders(texts: list[str]) -> dict[str, list[Any]]:
     if spans.pop(YEAR_FIRST) >= min(spans.values()):
         del values[YEAR_FIRST]
     return _best(texts, values)
+
+
+def _latest(times: Array) -> float:
+    """Return where to cut the century, if short years run on from 68 to 69."""
+    times = np.sort(times[~np.isnan(times)])
+    gaps = np.diff(times)
+    around = 100 * _YEAR - gaps.sum()
+    if not 0 < around < min(10 * _YEAR, gaps.max(initial=0)):
+        return inf
+    return float(times[gaps.argmax()] + gaps.max() / 2)
 
 
 def _best(texts: list[str], values: dict[str, list[float]]) -> dict[str, list[Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +24,7 @@ from sk_dive.preprocessing._written import (
     MONTH_FIRST,
     POINT,
     YEAR_FIRST,
+    century_earlier,
     parse_clock,
     parse_number,
     parse_time,
@@ -51,6 +52,8 @@ class Reading:
     respell: bool = True
     #: The length of the vectors.
     width: int = 0
+    #: A later time than this, in seconds, is a century earlier if its year is short.
+    latest: float = inf
 
     def read(self, column: Array, known: Sequence[str] = ()) -> tuple[Column, Array]:
         """Return the column, and the rows of the stray cells that became gaps."""
@@ -84,6 +87,8 @@ class Reading:
         if found == self.kind and (self.form in ("", POINT) or type(cell) is not str):
             return value
         written = self._written_value(label_of(cell), self.form)
+        if written > self.latest:
+            return century_earlier(written, label_of(cell))
         return value if isnan(written) else written
 
     def new_words(self, column: Array, values: Column, strays: Array) -> list[str]:

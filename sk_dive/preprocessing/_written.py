@@ -6,11 +6,11 @@ The patterns only say what may be one. ``float``, ``strptime`` and dateutil read
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from math import isnan, nan
 
-from dateutil import parser
+from dateutil import parser, relativedelta
 
 #: The two ways to write a number, under the names that declare them.
 POINT, COMMA = "1,234.5", "1.234,5"
@@ -20,10 +20,11 @@ DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d/%m/%Y", "%m/%d/%Y", "%y/%m/%d"
 #: Minus signs and dashes become hyphens, and invisible marks go.
 _TYPESET = str.maketrans("\u2212\u2010\u2013", "---", "\u200b\u200e\u200f\ufeff")
 _MAGNITUDES = {"k": 3, "K": 3, "M": 6, "million": 6, "bn": 9, "billion": 9}
-#: Other letters before digits make a code, such as "SKU 12".
+#: Other letters before digits make a code, such as "SKU 12", unless cents follow.
 _CURRENCY = (
     r"[A-Z]{0,2}[$¢-¥₠-₿]|AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|NOK|PLN|SEK|USD"
-    r"|CZK|HKD|HUF|KRW|MXN|NZD|RUB|SGD|TRY|ZAR|kr\.?|Rs\.?"
+    r"|AED|CZK|HKD|HUF|IDR|KRW|MXN|NZD|RUB|SGD|THB|TRY|ZAR|(?:kr|Rp|Rs)\.?"
+    r"|[^\W\d_](?:[^\W\d_]{1,2}\.?|(?=\ ))(?=\ ?-?[\d.,'\ ]*\d[.,]\d\d\)?$)"
 )
 _NUMBER = re.compile(
     rf"""(?P<limit>[<>]=?|[≤≥~≈])?\ ?
@@ -31,8 +32,9 @@ _NUMBER = re.compile(
     (?P<digits>[.,]?\d(?:[\d.,'\u2019]|\ (?=\d))*)(?P<exponent>[eE][-+]?\d+)?
     (?P<after>[-+)]?)\ ?
     (?:(?P<magnitude>{"|".join(_MAGNITUDES)})\b\ ?)?
-    (?P<unit>(?:[^\W\d_]|[$¢-¥₠-₿%‰°/"])(?:[^\W\d_]|[$/]|(?<=[a-z])\ (?=[a-z])){{0,11}}
-    [23]?\.?)?\)?""",
+    (?P<unit>(?:[^\W\d_]|[$¢-¥₠-₿%‰°/"])
+    (?:[^\W\d_]|[$/]|(?<=[a-z])\.?\ (?=[a-z])){{0,11}}
+    (?:(?<=\w/)[\d.]+[^\W\d_]{{1,2}})?[23]?\.?)?\)?""",
     re.VERBOSE,
 )
 #: Thousands are grouped by threes, or in India by twos before the last three.
@@ -54,6 +56,8 @@ _OTHER_DATE = re.compile(
     r"(?i)(?=.*\d).{0,30}(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).{0,40}"
     r"|(19|20)\d\d[-/][01]?\d|[01]?\d[-/](19|20)\d\d|\d{8}T\d{4}.*"
 )
+#: A spreadsheet shows November 2021 as "Nov-21".
+_SHORT_MONTH = re.compile(r"^[A-Za-z]{3}-\d\d$")
 _CLOCK = re.compile(r"(?i)\d\d?((:\d\d){1,2}([.,]\d+)?( ?[ap]\.?m\.?)?| ?[ap]\.?m\.?)")
 #: dateutil takes "GMT+1" for an hour behind, and stops at a colon after the year.
 _MISLEADING = re.compile(r"(?:GMT|UTC)(?=[-+])|(?<=\D\d{4}):")
@@ -107,7 +111,16 @@ def parse_time(text: str, form: str) -> float:
     if date := _DIGIT_DATE.search(text):
         rest = f"{text[: date.start()]} {text[date.end() :]}"
         return _day(" ".join(date.groups()), form) + _parsed(f"1970-01-01 {rest}")
+    text = _SHORT_MONTH.sub(r"1-\g<0>", text)
     return _parsed(text) if _OTHER_DATE.fullmatch(text) else nan
+
+
+def century_earlier(seconds: float, text: str) -> float:
+    """Return the time 100 years before, unless its text states the century."""
+    at = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+    if str(at.year) in text:
+        return seconds
+    return (at - relativedelta.relativedelta(years=100)).timestamp()
 
 
 def parse_clock(text: str) -> float:

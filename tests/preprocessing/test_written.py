@@ -41,7 +41,12 @@ def assert_read_as(cells, clean, declared=None):
         "{}  mg/dL".format,
         "{} m²".format,
         "{} sq ft".format,
+        "{} sq. ft.".format,
+        "{} mL/min/1.73m2".format,
+        "{} L/100km".format,
         "EUR {}".format,
+        "R {:,.2f}".format,
+        "RM{:.2f}".format,
         "'{}".format,
         '="{}"'.format,
         lambda v: f"{v:,.2f}".translate(SWAPPED),
@@ -81,6 +86,7 @@ def test_a_limit_is_its_bound_and_a_word_is_a_gap(n):
         (DAYS, "%A, %B %d, %Y"),
         (DAYS, "%Y年%m月%d日"),
         (DAYS - pd.to_timedelta(DAYS.day - 1, "D"), "%b %Y"),
+        (DAYS - pd.to_timedelta(DAYS.day - 1, "D"), "%b-%y"),
         (TIMES, "%m/%d/%Y %I:%M %p"),
         (TIMES, "%H:%M %d/%m/%Y"),
         (TIMES, "%a, %d %b %Y %H:%M:%S GMT"),
@@ -103,9 +109,15 @@ def test_a_clock_is_the_time_since_midnight(form):
     assert_read_as(TIMES.strftime(form), TIMES - DAYS)
 
 
-def test_two_digit_years_do_not_depend_on_today():
-    days = pd.to_datetime(["1969-03-01", "2068-03-01", "2001-03-01"])
-    assert_read_as(days.strftime("%d-%b-%y"), days)
+@pytest.mark.parametrize("form", ["%d-%b-%y", "%m/%d/%y", "%d %b %Y"])
+@pytest.mark.parametrize(
+    "years",
+    [range(1931, 2005), range(2020, 2069), [1970, *range(2024, 2040)]],
+    ids=["births", "far ahead", "one early"],
+)
+def test_two_digit_years_stay_in_one_run_whatever_today_is(years, form):
+    days = pd.to_datetime([f"{year}-03-{year % 28 + 1:02}" for year in years])
+    assert_read_as(days.strftime(form), days)
 
 
 EARLY = DAYS[DAYS.day <= 12]
