@@ -24,6 +24,16 @@ def units(data: TrainingSet) -> Array:
     return np.arange(len(data)) if data.point is None else data.point
 
 
+def holders(data: TrainingSet) -> Array | None:
+    """Return the ``groups`` by which a table encoder tells what only one person holds.
+
+    Without them it may take a sample's class weight for that many people.
+    """
+    if data.class_weight is None or data.without_class_weight(data.weight).max() >= 2:
+        return data.group
+    return units(data)
+
+
 def common(data: TrainingSet) -> Array:
     """Mark the samples whose features are so common that new ones will share them.
 

@@ -16,6 +16,7 @@ from sk_dive._data.rows import (
     take_rows,
 )
 from sk_dive._data.saving import Versioned
+from sk_dive._data.splits import holders
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._geometry.encoding import fit_features
@@ -139,7 +140,7 @@ def learned_embedding(
     if len(data) > _MAX_SAMPLES:
         rng = np.random.default_rng(seed)
         data = data.subset(np.sort(rng.choice(len(data), _MAX_SAMPLES, False)))
-    encoder = fit_features(data.X, data.weight, seed, data.y, data.group)
+    encoder = fit_features(data.X, data.weight, seed, data.y, holders(data))
     Z = encoder.transform(data.X)
     linear_map = np.eye(Z.shape[1])
     if len(data) > 2:

@@ -12,10 +12,12 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from sk_dive._data.rows import CHUNK_CELLS
+from sk_dive._data.splits import holders
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.copies import fresh_copy
+from sk_dive._members.encoders import group_params
 from sk_dive._members.kinds import (
     is_fitted_by_steps,
     is_net,
@@ -67,7 +69,7 @@ def fit_afresh(data: TrainingSet, config: MemberConfig, subset: Subset) -> Estim
         return stand_in(own, own.weight)
     if takes_validation(config.template):
         own, validation = _split_for_stopping(config, own)
-    errors = []
+    own, errors = replace(own, group=holders(own)), []
     for rows, weight in ways_to_weigh(config.template, own, config.most_samples):
         for as_indices in [False] + [True] * _may_need_indices(config.template, own):
             try:
@@ -163,7 +165,7 @@ def _fit(
         if is_fitted_by_steps(member):
             fit_by_steps(member, own, validation, targets, params)
         else:
-            member.fit(own.X, targets(own.y), **params)
+            member.fit(own.X, targets(own.y), **group_params(member, own) | params)
     if as_indices:
         member.predicts_indices_ = True
     return member

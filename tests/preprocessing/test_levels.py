@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -79,12 +80,27 @@ def test_what_one_group_holds_is_not_stored(form):
     "member", [make_pipeline(TableEncoder(), LogisticRegression()), small_net()]
 )
 @pytest.mark.parametrize(
-    "params", [{"kind": BaggingEnsembleClassifier}, {"class_weight": "balanced"}]
+    "params",
+    [
+        {"kind": BaggingEnsembleClassifier},
+        {"class_weight": "balanced"},
+        {"class_weight": {False: 2, True: 5}},
+    ],
 )
 def test_a_sample_that_is_drawn_twice_or_weighted_up_is_still_one(member, params):
     """The other column takes too few values to tell the samples apart."""
     X = pd.DataFrame({"name": NAMES, "city": CITIES})
     model = small(member, aggregator="local_loss", **params).fit(X, NOISE > 1.2)
+    assert not secrets_in(model)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_the_encoder_in_a_member_gets_the_ensembles_groups(routing):
+    groups = np.arange(N) // 4
+    X = table(np.where(groups < 50, NAMES[groups], CITIES))
+    member = make_pipeline(TableEncoder(), LogisticRegression())
+    with config_context(enable_metadata_routing=routing):
+        model = small(member, aggregator="local_loss").fit(X, Y, groups=groups)
     assert not secrets_in(model)
 
 
