@@ -53,6 +53,8 @@ def common(data: TrainingSet) -> Array:
 def set_aside(data: TrainingSet, size: int, seed: int) -> Array:
     """Pick about ``size`` sorted samples, stratified, leaving every class one."""
     unit, rng = units(data), np.random.default_rng(seed)
+    # Common samples train in any case, so they are drawn one by one.
+    unit = np.where(common(data), unit.max() + 1 + np.arange(len(data)), unit)
     order = rng.permutation(len(data))
     if data.group is not None:  # so that one group can stay for several classes
         order = np.argsort(rng.permutation(unit.max() + 1)[unit], kind="stable")

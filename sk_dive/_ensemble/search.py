@@ -121,14 +121,15 @@ def _cross_fits(search: Search) -> bool:
 
 
 def _cheapest_first(search: Search, recipes: Sequence[Recipe]) -> Sequence[Recipe]:
-    """Under a time limit, order the members: stepwise ones, then from quick to slow."""
+    """Under a time limit, put begun and stepwise members first, then the quickest."""
     context, data = search.context, search.split.data
     if not (context.setup.clock.limited and recipes[1:]):
         return recipes
 
     def cost(recipe: Recipe) -> float:
         member = context.templates(recipe.places)[0]
-        return 0.0 if is_incremental(member) else seconds_alone(data, member)
+        known = is_incremental(member) or recipe.name in search.progress.trials
+        return 0.0 if known else seconds_alone(data, member)
 
     return sorted(recipes, key=cost)
 

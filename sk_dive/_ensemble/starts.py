@@ -10,7 +10,7 @@ from sk_dive._data.params import derive_seed
 from sk_dive._data.splits import common, validation_folds
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.kinds import takes_validation
+from sk_dive._members.kinds import is_incremental, takes_validation
 
 #: k-means finds its centres on at most this many samples.
 _MAX_CLUSTERED = 20_000
@@ -39,7 +39,7 @@ def start_weights(
         return np.broadcast_to(everything, (len(data), m))
     if init == "folds":
         held = np.ones((len(data), m), dtype=bool)
-        for member, rows in enumerate(member_folds(data, m, seed)):
+        for member, rows in enumerate(member_folds(data, members, seed)):
             held[rows, member] = False
         return (held | common(data)[:, None]) * everything
     if init == "bagging":
@@ -54,9 +54,16 @@ def start_weights(
     return cells(Z, data.y, m, int(size), seed) * everything
 
 
-def member_folds(data: TrainingSet, n_members: int, seed: int) -> list[Array]:
-    """Return the fold that each member is blind to, as in repeated cross-validation."""
-    n_folds, folds = min(N_FOLDS, n_members), list[Array]()
+def member_folds(
+    data: TrainingSet, members: Sequence[Estimator], seed: int
+) -> list[Array]:
+    """Return the fold that each member is blind to, as in repeated cross-validation.
+
+    Many members that do not stop early take halves, which cost less and differ more.
+    """
+    n_members, folds = len(members), list[Array]()
+    stops = is_incremental(members[0]) or takes_validation(members[0])
+    n_folds = min(N_FOLDS, n_members) if stops or n_members < 2 * N_FOLDS else 2
     for repeat in range(n_members):
         if len(folds) < n_members:
             folds += validation_folds(data, n_folds, derive_seed(seed, repeat))

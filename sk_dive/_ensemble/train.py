@@ -266,7 +266,7 @@ class Run:
         n_cycles = (recipe.steps[-1].stage + 1) * len(recipe.steps[-1].cycles)
         held_out = None
         if recipe.init == "folds":
-            held_out = member_folds(self.data, len(places), self._seed)
+            held_out = member_folds(self.data, context.templates(places), self._seed)
         return replace(
             setup,
             budget=replace(setup.budget, n_cycles=n_cycles, share=recipe.share),

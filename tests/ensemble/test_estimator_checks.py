@@ -9,6 +9,7 @@ from sk_dive import (
     BaggingEnsembleClassifier,
     DiverseEnsembleClassifier,
     DiverseEnsembleRegressor,
+    DynamicSelectionRegressor,
     RandInitEnsembleClassifier,
 )
 
@@ -32,6 +33,7 @@ OTHERS = [
     *(kind(DecisionTreeClassifier(), **FEW) for kind in CLASSIFIERS),
     DiverseEnsembleRegressor(Ridge(), **FEW),
     DiverseEnsembleRegressor(DecisionTreeRegressor(), **FEW),
+    DynamicSelectionRegressor([Ridge(), DecisionTreeRegressor()]),
 ]
 
 
