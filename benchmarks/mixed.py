@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import rst_table
+from common import publish, rst_table
 from sklearn import ensemble
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -125,6 +125,7 @@ def versus(ours, peers, regression):
 
 def report_losses(out, paths, kinds, seeds):
     rows, ratios = {name_of(path): [] for path in paths}, {kind: [] for kind in kinds}
+    times = []
     for kind in kinds:
         peers = ["rand_init"] if kind == "net" else ["alone", "bagging"]
         seconds = []
@@ -140,15 +141,13 @@ def report_losses(out, paths, kinds, seeds):
             ratios[kind].append(ratio)
             seconds.append([sum(r["seconds"] for r in runs[i]) for i in (0, -1)])
         ours, peer = np.transpose(seconds)
-        print(
-            f"{kind}: {ours.sum() / peer.sum():.2f} times the time of {peers[-1]} in "
-            f"all, and from {min(ours / peer):.2f} to {max(ours / peer):.2f} a table"
-        )
-    means = {kind: np.exp(np.log(values).mean()) for kind, values in ratios.items()}
-    rows["geometric mean"] = [f"{mean:.3f}" for mean in means.values()]
+        times.append(f"{ours.sum() / peer.sum():.1f}×")
     print(rst_table(["table", *kinds], [[name, *row] for name, row in rows.items()]))
-    if others := [mean for kind, mean in means.items() if kind != "net"]:
-        print(f"Geometric mean without nets: {np.exp(np.log(others).mean()):.3f}")
+    summary = [
+        [kind, f"{np.exp(np.log(own).mean()):.3f}", f"{max(own):.3f}", took]
+        for (kind, own), took in zip(ratios.items(), times, strict=True)
+    ]
+    publish("harm", ["Members", "Mean loss", "Worst loss", "Time"], summary)
 
 
 def report_rates(out, paths, seeds):
@@ -163,14 +162,14 @@ def report_rates(out, paths, seeds):
     print(rst_table(["table", "largest gap in the mean probability"], rows))
 
 
-def report_groups(path):
+def report_groups(path, kinds):
     """Print the fit's own AUC beside that on new people. Column "id" is the person."""
     table = pd.read_csv(path)
     person, y = table.pop("id").to_numpy(), table.pop("target").to_numpy()
     X = StandardScaler().fit_transform(pd.get_dummies(table))
     rows = []
-    for kind, (member, _) in MEMBERS.items():
-        scores = []
+    for kind in kinds:
+        member, scores = MEMBERS[kind][0], []
         splits = GroupShuffleSplit(5, test_size=0.25, random_state=10)
         for seed, (train, test) in enumerate(splits.split(X, y, person), 10):
             model = sk_dive.DiverseEnsembleClassifier(
@@ -182,8 +181,8 @@ def report_groups(path):
                 scores.append([model.validation_score_, new])
         means = np.reshape(scores, (5, 4)).mean(axis=0)
         rows.append([kind, *(f"{mean:.3f}" for mean in means)])
-    header = "members", "own, no groups", "new people", "own, with groups", "new people"
-    print(rst_table(header, rows))
+    header = "Members", "Own, no groups", "New people", "Own, with groups", "New people"
+    publish("groups", header, rows)
 
 
 def main():
@@ -204,7 +203,7 @@ def main():
     paths = sorted(args.folder.rglob("*.csv*"))
     paths = [path for path in paths if not args.tables or name_of(path) in args.tables]
     if args.groups:
-        report_groups(args.folder)
+        report_groups(args.folder, args.members)
     elif args.rates:
         report_rates(args.out, paths, args.seeds or range(10, 20))
     else:
