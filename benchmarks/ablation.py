@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from accuracy import MEMBERS, SUITE
-from common import encode, load_table, rst_table
+from common import encode, load_table, publish, rst_table
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -28,11 +28,21 @@ CHANGES = {
     "defaults": {},
     "no_diversity": {"intra_diversity": 0.0, "inter_diversity": 0.0},
     "no_embedding": {"embedding": "passthrough"},
-    "gate_in_fit": {"aggregator": "gate"},
+    "gate": {"aggregator": "gate"},
 }
 CONTROLS = "bagging", "bagging_routed", "kmeans_routed", "cells_routed"
 FITS = [*CHANGES, *CONTROLS]
-ROUTERS = "gate", "loss_predict"
+NAMES = {
+    "bagging": "Bagging, averaged",
+    "bagging_routed": "Bagging, routed",
+    "kmeans_routed": "k-means regions, routed",
+    "cells_routed": "Our start, routed, no curriculum",
+    "no_diversity": "No diversity terms",
+    "no_embedding": "No learned embedding",
+    "neighbors": "No members: neighbours in the embedding",
+    "raw_neighbors": "Neither: neighbours in the features",
+    "gate": "A router that stores no samples",
+}
 
 
 def make(fit, member, seed):
@@ -47,13 +57,12 @@ def make(fit, member, seed):
 
 
 def answers(model, X, y):
-    """Return each test sample's hit and log loss, and the size of the model."""
+    """Return each test sample's hit and log loss."""
     proba = model.predict_proba(X)
     right = proba[np.arange(len(y)), np.searchsorted(model.classes_, y)]
     return {
         "hit": model.classes_[proba.argmax(axis=1)] == y,
         "loss": -np.log(right.clip(np.finfo(float).eps)),
-        "bytes": len(pickle.dumps(model)),
     }
 
 
@@ -67,9 +76,6 @@ def measure(fit, member, X, y, train, test, seed):
         results[fit]["chosen"] = np.compress(
             model.selection_["chosen"], model.selection_["candidate"]
         )[0]
-        for router in ROUTERS:
-            other = model.with_aggregator(router, X[train], y[train])
-            results[router] = answers(other, X[test], y[test])
         for name, Z in {"neighbors": model.embed(X), "raw_neighbors": X}.items():
             voters = KNeighborsClassifier(16, weights=closeness).fit(Z[train], y[train])
             results[name] = answers(voters, Z[test], y[test])
@@ -111,11 +117,21 @@ def report(member, runs):
     ]
     header = [member, *runs, "mean", "difference", "log loss", "difference"]
     print(rst_table(header, rows), end="\n\n")
-    sizes = [
-        [method, *(f"{size / 1e3:,.0f}" for size in means(method, "bytes"))]
-        for method in ["defaults", *ROUTERS]
-    ]
-    print(rst_table(["Pickle, kB", *runs], sizes), end="\n\n")
+
+
+def summarize(runs):
+    """Store each variant's difference from the default, for every kind of member."""
+    rows = {method: [] for method in NAMES}
+    for splits in runs.values():
+        for method in rows.keys() & next(iter(splits.values()))[0].keys():
+            points = np.multiply(100, paired(splits, method, "hit"))
+            rows[method].append("{:+.1f} ± {:.1f}".format(*points))
+            rows[method].append(
+                "{:+.3f} ± {:.3f}".format(*paired(splits, method, "loss"))
+            )
+    header = [f"{member}: {what}" for member in runs for what in ("points", "log loss")]
+    cells = [[NAMES[method], *row] for method, row in rows.items() if row]
+    publish("parts", ["Variant", *header], cells)
 
 
 def main():
@@ -147,6 +163,7 @@ def main():
         runs[member][name].append(results)
     for member in args.members:
         report(member, runs[member])
+    summarize(runs)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 Each table's last column is the label. A seed gives one stratified 75/25 split. Numbers
 are imputed and standardised, and text columns one-hot encoded, on the training part.
 Results are kept in ``--out``, so a run can be stopped, shared among processes, and
-printed again.
+printed again. Nets and "tabular" run only on the first two seeds.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import encode, load_table, rst_table
+from common import encode, load_table, publish, rst_table
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -129,6 +129,19 @@ def report(results, study):
     print("Our standard error on one split, %", error, sep="\n\n")
 
 
+def summarize(results):
+    """Store each method's means over the tables."""
+    keys, values = ["member", "method"], ["accuracy", "log_loss"]
+    by_table = results.groupby([*keys, "table"], sort=False)[values].mean()
+    rows = [
+        [*key, f"{100 * accuracy:.1f}", f"{loss:.3f}"]
+        for key, accuracy, loss in by_table.groupby(keys, sort=False)
+        .mean()
+        .itertuples()
+    ]
+    publish("suite", ["Members", "Method", "Accuracy, %", "Log loss"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -152,6 +165,8 @@ def main():
             frame, y = load_table(args.folder, name)
             X, train, test = encode(frame, y, seed)
             for member in args.members:
+                if member in ("net", "tabular") and seed not in args.seeds[:2]:
+                    continue  # They take long.
                 kept = args.out / f"{study}-{name}-{member}-{seed}.json"
                 if not kept.exists():
                     rows = run(member, X, y, train, test, seed, args.methods)
@@ -159,6 +174,8 @@ def main():
                 key = {"table": name, "member": member, "seed": seed}
                 records += [key | row for row in json.loads(kept.read_text())]
     report(pd.DataFrame(records), study)
+    if set(names) == set(SUITE) and not args.balanced:
+        summarize(pd.DataFrame(records))
 
 
 if __name__ == "__main__":

@@ -141,7 +141,7 @@ def report_losses(out, paths, kinds, seeds):
             ratios[kind].append(ratio)
             seconds.append([sum(r["seconds"] for r in runs[i]) for i in (0, -1)])
         ours, peer = np.transpose(seconds)
-        times.append(f"{ours.sum() / peer.sum():.1f}×")
+        times.append(f"{ours.sum() / peer.sum():.1f}")
     print(rst_table(["table", *kinds], [[name, *row] for name, row in rows.items()]))
     summary = [
         [kind, f"{np.exp(np.log(own).mean()):.3f}", f"{max(own):.3f}", took]
