@@ -12,6 +12,7 @@ LAYERS = [  # from the top
     "inspection",
     "classic",
     "_ensemble",
+    "_display",
     "aggregation",
     "_members",
     "nets",

@@ -56,6 +56,7 @@ class Model:
         default_factory=lambda: leaderboard([], "", {})
     )
     validation_score: float = np.nan
+    constant_score: float = np.nan
     stage_scores: Mapping[int, float] = field(default_factory=dict)
     stopped: bool = False
     warnings: Sequence[str] = ()

@@ -20,6 +20,7 @@ from sk_dive._data.seen import surely_new
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._display.notebook import NotebookMixin
 from sk_dive._ensemble.aggregator import (
     AggregatorParam,
     Shown,
@@ -67,7 +68,7 @@ def _has_member_weights(ensemble: "BaseEnsemble") -> bool:
     return getattr(aggregator, "has_member_weights", True)
 
 
-class BaseEnsemble(MetaEstimator):
+class BaseEnsemble(NotebookMixin, MetaEstimator):
     """Checks input, fits the embedding and the aggregator, and routes samples.
 
     A subclass writes ``fit``, which calls ``_prepare``, trains the members, and ends
@@ -87,6 +88,8 @@ class BaseEnsemble(MetaEstimator):
     _specialists = False
     #: A sketch that tells new samples from those that the members trained on.
     _seen: Array | None = None
+    #: What a constant guess scored on the samples of ``validation_score_``.
+    _constant_score = np.nan
 
     def _prepare(
         self,
@@ -246,6 +249,7 @@ class BaseEnsemble(MetaEstimator):
         }
         self.selection_ = leaderboard([own.row() for own in tried], best.name, weights)
         self.validation_score_ = best.validation_score
+        self._constant_score = scorer.constant_score()
         if not best.shares:
             return best.aggregator
         fixed = tuple(member_shares(best.shares, entries).tolist())

@@ -75,7 +75,7 @@ class Scorer:
         params: Mapping[str, Any] | None = None,
     ) -> None:
         parts = [fold.validation for fold in folds]
-        self.task = parts[0].task
+        self.task, self._folds = parts[0].task, folds
         self.y = np.concatenate([part.y for part in parts])
         self.weight = np.concatenate([part.weight for part in parts])
         self.calibration_weight = np.concatenate(list(map(_calibration_weight, folds)))
@@ -138,6 +138,13 @@ class Scorer:
             )
 
         return self._by_fold(r2)
+
+    def constant_score(self) -> float:
+        """Return the reported score of a guess made from the training targets alone."""
+        guesses = np.array([_constant(fold.training) for fold in self._folds])
+        with suppress(ArithmeticError):  # A user's scorer may divide by their spread.
+            return self.validation_score(guesses[self._fold])
+        return np.nan
 
     def _by_fold(self, score: Callable[[Array], float]) -> float:
         """Average the folds' scores, or pool their samples if one has no score.
@@ -220,6 +227,13 @@ class Scorer:
                     narrow = _Classifier(X, answer[rows], self.task, present)
                     return float(self._scorer(narrow, X, y, **params))
             return float(self._scorer(model, X, y, **params))
+
+
+def _constant(data: TrainingSet) -> Array:
+    """Return the classes' shares, or the targets' means."""
+    if data.y.ndim == 1:
+        return shares(np.bincount(data.y, data.weight, data.task.n_outputs))
+    return np.average(data.y, axis=0, weights=data.weight)
 
 
 def _refuses_weights(scorer: Any) -> bool:

@@ -102,7 +102,8 @@ def fit(search: Search) -> Model:
             shared = np.searchsorted(folds[0].rows, wanted)
         winner, more = _challenged(search, winner, fold_scorer, shared)
         rows += more
-    return _finished(search, winner, trials, rows, fold_scorer)
+    scorer = fold_scorer if winner.trials[0].recipe.specialists else scorer
+    return _finished(search, winner, trials, rows, scorer)
 
 
 def _cross_fits(search: Search) -> bool:
@@ -293,6 +294,7 @@ def _finished(
         model,
         selection=leaderboard(rows, candidate.name, weights),
         validation_score=row["validation_score"],
+        constant_score=scorer.constant_score(),
         records=lead.states[0].records if split.set_aside else model.records,
         stage_scores=scores,
         stopped=any(

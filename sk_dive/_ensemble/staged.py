@@ -328,6 +328,7 @@ class StagedEnsemble(BaseEnsemble):
         self.assignment_, self.history_ = model.assignment, model.history()
         self.selection_ = model.selection
         self.validation_score_ = model.validation_score
+        self._constant_score = model.constant_score
         self._forget("best_stage_")
         if self.early_stopping and model.stage_scores:
             self.best_stage_ = model.lead.state.records[-1]["stage"]

@@ -42,6 +42,7 @@ _MOST_UNITS = 4
 _YEAR = 365.25 * 86_400
 _LIMIT = re.compile(r"[<>≤≥~≈]|\d\+")
 _PADDED = re.compile(r"\s*0\d+\s*")
+_EMPTY = Reading("drop", reason="it is empty")
 _DOLLARS = re.compile("[$£¥₹]")
 
 
@@ -78,7 +79,7 @@ def choose(column: Array, declared: str | None = None) -> Reading:
         kinds = kinds[:1] if declared in ("number", POINT, COMMA) else kinds[1:]
     if (kind := KIND_OF_DTYPE.get(column.dtype.kind)) in kinds:
         is_empty = not declared and (column != column).all()
-        return Reading("drop" if is_empty else str(kind), form)
+        return _EMPTY if is_empty else Reading(str(kind), form)
     if "number" in kinds and (width := vector_width(column)):
         return Reading("vector", width=width)
     cells = distinct(column)[0]
@@ -95,7 +96,7 @@ def _of_kind(kind: str, cells: list[Any], form: str | None, declared: bool) -> R
     found = [meaning(cell)[0] for cell in cells]
     n_cells = len(found) - found.count("gap")
     if not n_cells and not declared:
-        return Reading("drop")
+        return _EMPTY
     texts = [cell for cell in cells if isinstance(cell, str)]
     odd = [
         label_of(cell)

@@ -232,6 +232,21 @@ class TableEncoder(Versioned, TransformerMixin, BaseEstimator):
         """Count the outputs. A table that gives none has one of zeros."""
         return max(sum(len(part.suffixes) for part in self._parts.values()), 1)
 
+    def _uses(self) -> dict[Any, str]:
+        """Return ``column_types_`` in words, with why a column tells nothing."""
+        uses, parts = {}, by_column(self._parts)
+        for index, (name, kind) in enumerate(self.column_types_.items()):
+            reason = self._readings[index].reason
+            if (self.column_types or {}).get(name) == "drop":
+                uses[name] = "dropped, as column_types says"
+            elif kind == "drop":
+                uses[name] = f"dropped, since {reason}" if reason else "dropped"
+            elif any(getattr(part, "varies", True) for part in parts[index]):
+                uses[name] = kind
+            else:
+                uses[name] = "dropped, since it is constant"
+        return uses
+
     def _continuous(self) -> Array:
         """Mark the outputs that are numbers of over two values, times or means."""
         marks: list[bool] = []

@@ -133,7 +133,7 @@ class Fitting:
         if levels is not None and (self.supervised or kind == "category"):
             self._fit_means(labels, (index, "means"), levels, kind == "text", sampling)
         if n_levels > 1 and not old and len(self.parts) == n_parts:
-            kind = "drop"
+            kind, reading = "drop", replace(reading, reason="too few values repeat")
         self.readings[index] = replace(reading, kind=kind)
 
     def _fit_means(

@@ -52,6 +52,8 @@ class Reading:
     respell: bool = True
     #: The length of the vectors.
     width: int = 0
+    #: Why the column is dropped, if the fit knows.
+    reason: str = ""
     #: A later time than this, in seconds, is a century earlier if its year is short.
     latest: float = inf
 

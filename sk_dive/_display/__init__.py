@@ -1,0 +1,1 @@
+"""What a fitted ensemble shows in a notebook."""

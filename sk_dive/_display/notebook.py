@@ -1,0 +1,94 @@
+"""The HTML of a fitted ensemble, and the hooks by which a notebook asks for it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from html import escape
+from typing import Any
+
+from sklearn import get_config
+from sklearn.utils import estimator_html_repr
+
+from sk_dive._data.types import Estimator
+from sk_dive._display.columns import column_uses
+from sk_dive._display.summary import findings, leaderboard
+
+#: The most columns that are named for one type. The others are counted.
+_MAX_NAMES = 40
+#: The leaderboard's columns of text. Those of numbers are aligned on the right.
+_TEXTS = "Candidate", "Note"
+#: No colours are set, so that light and dark themes both work.
+_STYLE = """<style>
+div.sk-dive {font-family: sans-serif; font-size: 0.9em; max-width: 60em}
+div.sk-dive table {border-collapse: collapse; margin: 0.5em 0 1em; table-layout: auto}
+div.sk-dive table th, div.sk-dive table td {
+  padding: 0.25em 0.7em; text-align: left; vertical-align: top;
+  border-bottom: 1px solid #8884}
+div.sk-dive table .number {text-align: right; white-space: nowrap}
+div.sk-dive table .chosen {font-weight: bold}
+</style>"""
+
+
+class NotebookMixin:
+    """Show a summary of the fit above scikit-learn's diagram.
+
+    Like the diagram, it is turned off by ``sklearn.set_config(display="text")``.
+    """
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        if get_config()["display"] != "diagram":
+            raise AttributeError("_repr_html_ needs set_config(display='diagram').")
+        return lambda: _page(self)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = {"text/plain": repr(self)}
+        if hasattr(self, "_repr_html_"):
+            bundle["text/html"] = self._repr_html_()
+        return bundle
+
+
+def _page(ensemble: Estimator) -> str:
+    diagram = estimator_html_repr(ensemble)
+    if not hasattr(ensemble, "aggregator_"):
+        return diagram
+    facts = [[_cell(k, "th"), _cell(v)] for k, v in findings(ensemble).items()]
+    parts = [
+        f"<strong>{_text(type(ensemble).__name__)}</strong>",
+        _table(facts),
+        _leaderboard(ensemble),
+        _columns(ensemble),
+    ]
+    return f'{_STYLE}<div class="sk-dive">{"".join(parts)}</div>{diagram}'
+
+
+def _leaderboard(ensemble: Estimator) -> str:
+    columns = []
+    for heading, texts in leaderboard(ensemble).items():
+        style = "" if heading in _TEXTS else "number"
+        cells = [
+            _cell(text, style=style + " chosen" * chosen)
+            for text, chosen in zip(texts, ensemble.selection_["chosen"], strict=True)
+        ]
+        columns.append([_cell(heading, "th", style), *cells])
+    return _table(zip(*columns, strict=True)) if columns else ""
+
+
+def _columns(ensemble: Estimator) -> str:
+    rows = [[_cell("Taken for", "th"), _cell("Columns", "th")]]
+    for use, names in column_uses(ensemble).items():
+        more = f" and {len(names) - _MAX_NAMES:,} more" if names[_MAX_NAMES:] else ""
+        rows.append([_cell(use), _cell(", ".join(names[:_MAX_NAMES]) + more)])
+    return _table(rows) if rows[1:] else ""
+
+
+def _table(rows: Iterable[Sequence[str]]) -> str:
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    return f"<table>{body}</table>"
+
+
+def _cell(text: str, tag: str = "td", style: str = "") -> str:
+    return f'<{tag} class="{style}">{_text(text)}</{tag}>'
+
+
+def _text(text: str) -> str:
+    """Escape text. A "$" gets an element of its own; MathJax reads "$a$" as math."""
+    return escape(text).replace("$", "<span>$</span>")
