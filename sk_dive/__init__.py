@@ -35,7 +35,7 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Import a subpackage when it is first used, since some need heavy libraries."""
-    if name in ("classic", "export", "inspection", "nets"):
+    if name in ("classic", "export", "inspection", "nets", "presets"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

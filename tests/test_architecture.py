@@ -14,6 +14,7 @@ LAYERS = [  # from the top
     "_ensemble",
     "_display",
     "aggregation",
+    "presets",
     "_members",
     "nets",
     "_geometry",
@@ -77,7 +78,7 @@ def test_heavy_libraries_are_imported_only_when_needed():
     script = """
 import sys
 import sk_dive, sk_dive.aggregation, sk_dive.assignment, sk_dive.classic
-import sk_dive.inspection, sk_dive.preprocessing
+import sk_dive.inspection, sk_dive.preprocessing, sk_dive.presets
 print(*sys.modules)
 
 from sklearn.datasets import load_iris

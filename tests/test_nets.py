@@ -39,8 +39,8 @@ def test_parameters_can_be_cloned_set_and_searched():
     net.set_params(module__activation="tanh", optimizer__weight_decay=0.5)
     search = GridSearchCV(net, {"module__hidden_layer_sizes": [(7,)]}, cv=2).fit(X, y)
     best = search.best_estimator_
-    assert isinstance(best.module_.layers[1], torch.nn.Tanh)
-    assert best.module_.layers[0].weight.shape == (7, 4)
+    assert isinstance(best.module_.layers[2], torch.nn.Tanh)
+    assert best.module_.layers[1].weight.shape == (7, 16)
     assert best.optimizer_.defaults["weight_decay"] == 0.5
 
 

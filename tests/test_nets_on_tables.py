@@ -18,8 +18,8 @@ from sk_dive._members.members import Members, Setup
 from sk_dive._members.trainer import Span
 from sk_dive.classic import MixtureOfExpertsClassifier
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
-from sk_dive.nets._tables import fit_ramps
 from sk_dive.preprocessing import TableEncoder
+from sk_dive.preprocessing._ramps import fit_ramps
 
 N = 600
 rng = np.random.default_rng(0)
@@ -94,7 +94,7 @@ def test_answers_depend_on_neither_the_batch_nor_the_way_of_asking():
     X = np.random.default_rng(0).normal(size=(1300, 3))
     X[::7, 1] = np.nan
     model = RandInitEnsembleClassifier(NET, **FEW).fit(X, X[:, 0] > 0)
-    assert model.estimators_[0].module_.ramps.shape == (4, 9)
+    assert model.estimators_[0].module_.layers[0].numbers.tolist() == [0, 1, 3]
     together = model.member_proba(X[:50])
     assert_allclose(model.member_proba(X[7:8]), together[7:8], atol=1e-12)
     alone = model.estimators_[1].predict_proba(sparse.csr_array(X[:50]))
@@ -104,7 +104,7 @@ def test_answers_depend_on_neither_the_batch_nor_the_way_of_asking():
 def test_ramps_run_between_quantiles_and_a_common_value_takes_few():
     even = np.arange(1600.0)
     Z = np.column_stack([even, even % 2, np.maximum(even - 1400, 0)])
-    column, start, end, mean = fit_ramps(Z, np.array([1, 0, 1]), np.ones(1600))
+    column, start, end, mean = fit_ramps(Z, np.array([0, 2]), np.ones(1600), 4)
     assert_allclose(start[column == 0], [0, 399, 799, 1199])
     assert_allclose(end[column == 0], [399, 799, 1199, 1599])
     assert_allclose(mean[column == 0], [7 / 8, 5 / 8, 3 / 8, 1 / 8], atol=1e-3)

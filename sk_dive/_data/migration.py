@@ -28,6 +28,7 @@ _VALIDATED: State = {
     "validation_score_": float("nan"),
     "selection_": {name: [] for name in _COLUMNS},
 }
+_PLAIN_NET: State = {"encoder": None, "module__n_frequencies": 8}
 _UNBOUNDED: State = _VALIDATED | {"samples_per_estimator": None}
 
 #: The attributes that a class of format 1 gains, by its exported name. Subclasses gain
@@ -58,6 +59,9 @@ _NEW_IN_FORMAT_3: dict[str, State] = {
     "sk_dive.DiverseEnsembleRegressor": {"max_time": None},
     "sk_dive.DynamicSelectionClassifier": {"max_time": None},
     "sk_dive.RandInitEnsembleClassifier": {"max_time": None},
+    "sk_dive.nets.DefaultNetClassifier": _PLAIN_NET,
+    "sk_dive.nets.DefaultNetRegressor": _PLAIN_NET
+    | {"loss": "squared_error", "quantile": None},
     "sk_dive.aggregation.DCSKNN": {"scale": 1.0, "offset": 0.0},
     "sk_dive.aggregation.Gate": {"scale": 1.0, "offset": 0.0},
     "sk_dive.aggregation.LossPredict": {"scale": 1.0, "offset": 0.0},
@@ -75,8 +79,6 @@ def upgrade(kind: type, state: State, version: int) -> State:
 def _to_format_2(class_names: list[str], state: State) -> State:
     if "sk_dive.Embedding" in class_names:
         state = _merged_embedding(state)
-    if "sk_dive.nets.DefaultModule" in class_names:
-        state = state | {"_buffers": state["_buffers"] | {"ramps": None}}
     if "_recipes" in state:
         state = _with_origins(state)
     for name in class_names:
@@ -218,7 +220,10 @@ def _with_wiring(old: State) -> State:
     encoder = old["encoder_"]
     columns = np.arange(old["n_features_in_"] if encoder is None else encoder._width())
     wiring = np.stack([columns, columns % 4096]) if len(columns) > 4096 else None
-    return old | {"wiring_": wiring}
+    # Its module holds any ramps. A new module would take the positions of the numbers.
+    x, y, *ramps = old["moments_"]
+    numbers = [np.unique(own[0]).astype(np.intp) for own in ramps]
+    return old | {"wiring_": wiring, "moments_": (x, y, *numbers)}
 
 
 def _to_format_3(class_names: list[str], state: State) -> State:

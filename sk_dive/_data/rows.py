@@ -23,6 +23,8 @@ def take_rows(X: Samples, rows: Array | slice) -> Samples:
     """Pick samples by position, keeping the container."""
     if isinstance(X, np.ndarray) or sparse.issparse(X) or is_slice_container(X):
         return X[rows]
+    if hasattr(type(X), "take_rows"):  # an EncodedTable
+        return X.take_rows(rows)
     if nw.dependencies.is_pyarrow_table(X):
         return nw.from_native(X)[np.arange(len(X))[rows]].to_native()
     return _safe_indexing(X, rows)

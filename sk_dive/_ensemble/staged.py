@@ -43,14 +43,15 @@ from sk_dive._ensemble.validation import (
 from sk_dive._members.copies import fresh_copy
 from sk_dive._members.kinds import is_frozen, is_incremental
 from sk_dive._members.members import Setup
-from sk_dive._members.presets import default_net, tabular
 from sk_dive._members.spec import (
+    default_net,
     entry_names,
     kept_entries,
     listed_estimators,
     templates,
 )
 from sk_dive._members.trainer import Budget
+from sk_dive.presets._tabular import tabular
 
 #: The share that early stopping sets aside when it is given no validation samples.
 _EARLY_STOPPING_FRACTION = 0.1
@@ -469,7 +470,7 @@ class StagedEnsemble(BaseEnsemble):
             listed = kept_entries(spec) if isinstance(spec, list | tuple) else [spec]
             self._entries = fresh_copy(listed)
         elif not (earlier and preset == self._preset):
-            listed = tabular(labels=is_classifier(self), n_classes=data.task.n_outputs)
+            listed = tabular(labels=is_classifier(self))
             self._entries = listed[: self._n_members(len(data))]
         self._preset = preset
         self._settings = {

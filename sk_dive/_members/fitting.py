@@ -23,11 +23,13 @@ from sk_dive._members.kinds import (
     is_net,
     params_named,
     parts_of,
+    takes_encoded,
     takes_validation,
 )
 from sk_dive._members.repeats import ways_to_weigh
 from sk_dive._members.stopping import fit_by_steps, stopping_fold
 from sk_dive._members.trainer import Budget, Subset
+from sk_dive.preprocessing._encoded import encoded_set
 
 #: One call of ``partial_fit`` takes at most this many rows.
 _ROWS_A_CALL = CHUNK_CELLS // 256
@@ -53,6 +55,12 @@ class MemberConfig:
     params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     validation: TrainingSet | None = None
     most_samples: int | None = None
+
+
+def data_for(template: Estimator, data: TrainingSet, columns: Any) -> TrainingSet:
+    """Return the training set, encoded once for all the members that take it so."""
+    shares = takes_encoded(template) and columns is None
+    return encoded_set(template.encoder, data) if shares else data
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,11 @@ def is_default_net(member: Estimator) -> bool:
     return any(kind.__module__ == "sk_dive.nets" for kind in type(member).__mro__)
 
 
+def takes_encoded(member: Estimator) -> bool:
+    """Tell whether a member is one of ``sk_dive.presets``, which share an encoder."""
+    return getattr(type(member), "_takes_encoded", False)
+
+
 def is_incremental(member: Estimator) -> bool:
     """Tell whether ``partial_fit``, again and again on subsets, trains it well."""
     if is_net(member):
@@ -80,8 +85,9 @@ def last_step(member: Estimator) -> Estimator:
 
 
 def reads_tables(member: Estimator) -> bool:
-    """Tell whether a member is a pipeline that starts with our table encoder."""
-    return isinstance(member, Pipeline) and isinstance(member[0], TableEncoder)
+    """Tell whether a member starts with our table encoder."""
+    first = member[0] if isinstance(member, Pipeline) else None
+    return takes_encoded(member) or isinstance(first, TableEncoder)
 
 
 def takes_gaps(member: Estimator) -> bool:
@@ -117,10 +123,14 @@ def is_fitted_by_steps(member: Estimator) -> bool:
     Before scikit-learn 1.7 the boosting of "tabular" takes no ``X_val``, but it must
     still get the weights, and its encoder the groups.
     """
-    return takes_validation(member) or (
-        type(member) is Pipeline
-        and reads_tables(member)
-        and getattr(last_step(member), "early_stopping", None) is True
+    return (
+        takes_validation(member)
+        or takes_encoded(member)
+        or (
+            type(member) is Pipeline
+            and reads_tables(member)
+            and getattr(last_step(member), "early_stopping", None) is True
+        )
     )
 
 

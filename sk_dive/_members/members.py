@@ -16,7 +16,7 @@ from sk_dive._data.task import MAX_LOSS, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.copies import seeded
-from sk_dive._members.fitting import MemberConfig, stand_in
+from sk_dive._members.fitting import MemberConfig, data_for, stand_in
 from sk_dive._members.kinds import (
     is_default_net,
     is_frozen,
@@ -283,9 +283,9 @@ class Members:
         return SklearnTrainer(configs, members, self.data, setup.budget, self._workers)
 
     def _validation(self, index: int) -> TrainingSet | None:
-        held_out = self.setup.held_out
-        if held_out and takes_validation(self._templates[index]):
-            return self.data.subset(held_out[index])
+        held_out, features = self.setup.held_out, self.setup.features
+        if held_out and takes_validation(template := self._templates[index]):
+            return data_for(template, self.data, features).subset(held_out[index])
         return self.setup.validation
 
     def _net_trainers(self, indices: list[int]) -> list[Trainer]:

@@ -12,8 +12,16 @@ from sk_dive._data.pairs import Pairs
 from sk_dive._data.rows import n_rows, own_copy, take_columns, take_rows
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.kinds import is_net, last_step, params_named, unfrozen
+from sk_dive._members.kinds import (
+    is_default_net,
+    is_net,
+    last_step,
+    params_named,
+    takes_encoded,
+    unfrozen,
+)
 from sk_dive._members.trainer import blame
+from sk_dive.preprocessing._encoded import EncodedTable
 
 NOT_FINITE = (
     "its answers contain NaN or infinity; if it diverged, scale X or lower its "
@@ -49,13 +57,24 @@ def member_outputs(
     # Each slot's answers lie together, which halves the time to write them.
     outputs = np.zeros((pairs.width, n, task.n_outputs)).transpose(1, 0, 2)
     places = pairs.by_member(asked)
+    readers = [] if features else [members[index] for index in places]
+    encoders = {id(m.encoder_): m.encoder_ for m in readers if takes_encoded(m)}
+    tables = {key: EncodedTable.of(encoder, X) for key, encoder in encoders.items()}
+
+    def samples_for(*some: Estimator) -> Samples:
+        """Return X, encoded already if these members share an encoder that did so."""
+        ours = all(takes_encoded(m) or is_default_net(m) for m in some)
+        keys = {id(member.encoder_) for member in some} if ours and tables else set()
+        return tables.get(keys.pop(), X) if len(keys) == 1 else X
+
     if any(is_net(members[index]) for index in places):
         from sk_dive._members.skorch import net_outputs
 
         nets = [i for i in range(pairs.n_members) if is_net(members[i])]
         for group in [[index] for index in nets] if features else [nets]:
-            own = take_columns(X, features[group[0]] if features else None)
             chosen = [members[index] for index in group]
+            own = samples_for(*chosen)
+            own = take_columns(own, features[group[0]] if features else None)
             answers = net_outputs(
                 chosen, group, own, task, pairs.dense(asked)[:, group]
             )
@@ -63,7 +82,8 @@ def member_outputs(
                 if place := places.pop(index, None):
                     outputs[place] = answers[place[0], column]
     for index, (rows, slots) in places.items():
-        own = X if len(rows) == n else take_rows(X, rows)
+        own = samples_for(members[index])
+        own = own if len(rows) == n else take_rows(own, rows)
         own = take_columns(own, features[index] if features else None)
         where = slice(None) if pairs.shared and len(rows) == n else rows
         slot = slots[0] if pairs.shared else slots

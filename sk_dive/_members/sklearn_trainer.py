@@ -1,19 +1,20 @@
 """Drive members that are not nets: by refitting, by ``partial_fit``, or not at all."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.fitting import MemberConfig, steps_alone
+from sk_dive._members.fitting import MemberConfig, data_for, steps_alone
 from sk_dive._members.jobs import Job, Result, run
-from sk_dive._members.kinds import holds_net, is_frozen, is_incremental
+from sk_dive._members.kinds import holds_net, is_frozen, is_incremental, takes_encoded
 from sk_dive._members.trainer import Budget, Span, Subset
 from sk_dive._members.widening import reserve
 from sk_dive._members.workers import Workers
+from sk_dive.preprocessing._encoded import EncodedTable
 
 #: On at most this many samples, workers take longer to start than most members to fit.
 _SMALL_DATA = 500
@@ -124,16 +125,30 @@ class SklearnTrainer:
     def _send(self, jobs: list[Job]) -> list[Result]:
         results = []
         for start in range(0, len(jobs), _JOBS_AT_ONCE):
-            some = jobs[start : start + _JOBS_AT_ONCE]
-            if self._bound:
-                some = [job.with_own_rows(self._data, self._reserve[1]) for job in some]
-            results += self._workers.map(
+            some = list(map(self._with_data, jobs[start : start + _JOBS_AT_ONCE]))
+            done = self._workers.map(
                 run,
                 [(job,) for job in some],
                 processes_only=self._processes_only,
                 worth_it=len(self._data) > _SMALL_DATA,
             )
+            for job, result in zip(some, done, strict=True):
+                table = job.data and job.data.X
+                if takes_encoded(result.member) and isinstance(table, EncodedTable):
+                    result.member.encoder_ = table.encoder  # A worker returns a copy.
+            results += done
         return results
+
+    def _with_data(self, job: Job) -> Job:
+        """Give a job its samples, if they are not those that all the workers hold."""
+        data = data_for(job.config.template, self._data, job.config.columns)
+        if data is not self._data and job.member is not None:
+            # A member from an earlier fit has another encoder, or is a constant.
+            shared = getattr(job.member, "encoder_", None) is data.X.encoder
+            data = data if shared else self._data
+        if self._bound:
+            return job.with_own_rows(data, self._reserve[1])
+        return job if data is self._data else replace(job, data=data)
 
     @cached_property
     def _reserve(self) -> tuple[Array, Array]:

@@ -10,7 +10,13 @@ from sklearn.utils import get_tags
 
 from sk_dive._data.types import Estimator
 from sk_dive._members.kinds import has_tags, is_net, last_step, parts_of, unfrozen
-from sk_dive._members.presets import default_net
+
+
+def default_net(*, labels: bool) -> Estimator:
+    """Return the member that ``estimator=None`` stands for. This imports torch."""
+    from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
+
+    return DefaultNetClassifier() if labels else DefaultNetRegressor()
 
 
 def named_estimators(spec: Any) -> dict[str, Estimator]:

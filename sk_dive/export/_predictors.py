@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sk_dive._data.checks import encode
 from sk_dive._data.types import Estimator
 from sk_dive._ensemble.base import BaseEnsemble
-from sk_dive._members.kinds import is_default_net, is_net, unfrozen
+from sk_dive._members.kinds import is_default_net, is_net, takes_encoded, unfrozen
 from sk_dive.export import _foreign, _trees
 from sk_dive.export._aggregator import (
     aggregate,
@@ -19,6 +19,7 @@ from sk_dive.export._aggregator import (
     tied,
 )
 from sk_dive.export._check import Check
+from sk_dive.export._families import table_model
 from sk_dive.export._graph import Graph, Value
 from sk_dive.export._samples import check_samples_allowed
 from sk_dive.export._table import Table
@@ -42,6 +43,8 @@ def predict(graph: Graph, model: Estimator, table: Table, check: Check) -> Value
         return _ensemble(graph, model, table, check)
     if is_net(model):
         return _net(model, table)
+    if takes_encoded(model):
+        return table_model(model, table)
     if type(model) in _trees.BOOSTING:
         return _trees.boosting(model, table.floats())
     if type(model) in _trees.FORESTS:

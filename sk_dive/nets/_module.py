@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array
+from sk_dive.nets._embedding import NumberEmbedding
+from sk_dive.preprocessing._ramps import ramp_heights
 
 _ACTIVATIONS: dict[str, Any] = {
     "relu": partial(nn.ReLU, inplace=True),
@@ -42,40 +44,47 @@ class DefaultModule(Versioned, nn.Module):
         The centre and the scale of each input.
     y_moments : ndarray of shape (2, n_outputs)
         The centre and the scale of each output.
-    ramps : ndarray of shape (4, n_ramps), default=None
-        The column, the start, the end and the centre of each ramp: a further input of
-        the first layer, which rises by 1 from start to end and is flat elsewhere.
+    numbers : ndarray of shape (n_numbers,), default=None
+        For a table, the positions of the inputs that are continuous.
     hidden_layer_sizes : sequence of int
         The hidden layers' widths.
     activation : {"relu", "gelu", "silu", "tanh"}
         The function after each hidden layer.
     dropout : float
         The share of units that training drops after each hidden layer.
+    n_frequencies : int, default=0
+        Unless this is 0, a table passes through a :class:`NumberEmbedding` first.
+    positive : bool, default=False
+        Whether the last layer is followed by a softplus.
     """
 
     x_moments: Tensor
     y_moments: Tensor
-    ramps: Tensor | None
 
     def __init__(
         self,
         x_moments: Array,
         y_moments: Array,
-        ramps: Array | None = None,
+        numbers: Array | None = None,
         *,
         hidden_layer_sizes: Sequence[int],
         activation: str,
         dropout: float,
+        n_frequencies: int = 0,
+        positive: bool = False,
     ) -> None:
         super().__init__()
         check_choice("module__activation", activation, _ACTIVATIONS)
         check_number("module__dropout", dropout, 0, 1, below=True)
+        check_number("module__n_frequencies", n_frequencies, integer=True)
         self.register_buffer("x_moments", torch.tensor(x_moments))
         self.register_buffer("y_moments", torch.tensor(y_moments))
-        self.register_buffer("ramps", None if ramps is None else torch.tensor(ramps))
         self.layers = nn.Sequential()
         linear = partial(nn.Linear, dtype=torch.float32)
-        width = x_moments.shape[1] + (0 if ramps is None else ramps.shape[1])
+        width = x_moments.shape[1]
+        if numbers is not None and n_frequencies:
+            self.layers.append(first := NumberEmbedding(width, numbers, n_frequencies))
+            width = first.out_features
         for size in np.atleast_1d(hidden_layer_sizes).tolist():
             check_number("module__hidden_layer_sizes", size, 1, integer=True)
             self.layers.extend([linear(width, size), _ACTIVATIONS[activation]()])
@@ -83,6 +92,8 @@ class DefaultModule(Versioned, nn.Module):
                 self.layers.append(nn.Dropout(dropout))
             width = size
         self.layers.append(linear(width, y_moments.shape[1]))
+        if positive:
+            self.layers.append(nn.Softplus())
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Move the module, but only its layers to a device that has no float64."""
@@ -95,15 +106,13 @@ class DefaultModule(Versioned, nn.Module):
         return next(self.layers.parameters()).device
 
     def standardise(self, X: Tensor) -> Tensor:
-        """Return X scaled and its ramps, as (n_samples, n_features + n_ramps)."""
+        """Return the (n_samples, n_inputs of the layers) scaled samples."""
         X, (center, scale) = X.reshape(len(X), -1), self.x_moments
         X = X.to(center.device)
         scaled = ((X - center) / scale).clamp(-1e6, 1e6)
-        if self.ramps is None:
-            return scaled
-        column, start, end, mean = self.ramps
-        height = ((X[:, column.long()] - start) / (end - start)).clamp(0, 1)
-        return torch.hstack([scaled, height - mean])
+        if (ramps := getattr(self, "ramps", None)) is not None:  # from an old file
+            return torch.hstack([scaled, ramp_heights(X, ramps)])
+        return scaled
 
     def forward(self, X: Tensor) -> Tensor:
         """Compute the (n_samples, n_outputs) logits, or values in y's own units."""

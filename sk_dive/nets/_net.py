@@ -2,11 +2,13 @@
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from skorch import NeuralNet, NeuralNetClassifier, NeuralNetRegressor
 from skorch.callbacks import LRScheduler
@@ -14,10 +16,13 @@ from skorch.utils import is_dataset, to_tensor
 from torch import Tensor, nn
 
 from sk_dive._data.devices import nearest_device, on_host
-from sk_dive._data.params import check_number
+from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.rows import take_rows
 from sk_dive._data.saving import Versioned
+from sk_dive._data.task import Classification, Regression, Task
+from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
+from sk_dive.nets._embedding import NumberEmbedding
 from sk_dive.nets._features import (
     MAX_INPUTS,
     feature_chunks,
@@ -27,9 +32,11 @@ from sk_dive.nets._features import (
     sample_width,
     wire,
 )
+from sk_dive.nets._loss import RegressionLoss
 from sk_dive.nets._module import DefaultModule, has_float64
-from sk_dive.nets._tables import Encoded, fit_ramps, is_table
+from sk_dive.nets._tables import Encoded, is_table
 from sk_dive.preprocessing import TableEncoder
+from sk_dive.preprocessing._encoded import EncodedTable, encoded_set, known_encoding
 
 # Every default that depends on the data is in this block.
 
@@ -57,11 +64,19 @@ def _dense(X: Samples) -> Samples:
 class _DefaultNet(NeuralNet):
     """All that the classifier and the regressor share."""
 
-    def __init__(self, module: Any = DefaultModule, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        module: Any = DefaultModule,
+        *,
+        encoder: TableEncoder | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.encoder = encoder
         defaults = {
             "module__hidden_layer_sizes": (128, 128),
             "module__activation": "relu",
             "module__dropout": 0.0,
+            "module__n_frequencies": 8,
             "optimizer": torch.optim.AdamW,
             "lr": 0.008,
             "optimizer__weight_decay": 0.1,
@@ -73,41 +88,50 @@ class _DefaultNet(NeuralNet):
         }
         super().__init__(module, **defaults | kwargs)
 
-    def _adapt(
-        self, X: Samples, y: Array, weight: Array, groups: Array | None = None
-    ) -> Samples:
-        """Take sizes and scales from the training set, and return it to train on."""
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, with those of the encoder as ``encoder__param``."""
+        nested = {k: params.pop(k) for k in list(params) if k.startswith("encoder__")}
+        super().set_params(**params)
+        return BaseEstimator.set_params(self, **nested)
+
+    def _adapt(self, data: TrainingSet) -> None:
+        """Take sizes and scales from the training set."""
+        X, weight = data.X, data.weight
         self.n_features_in_, self.encoder_ = sample_width(X), None
         is_wide = sparse.issparse(X) and self.n_features_in_ > MAX_INPUTS
         self.wiring_ = wire(X) if is_wide else None
-        y_moments = self._target_moments(y, weight)
-        if not is_table(X):
-            self.moments_: tuple[Array, ...] = (
-                moments(X, weight, self.wiring_),
-                y_moments,
-            )
-            return X
-        encoder = TableEncoder(target_type="continuous" if y.ndim > 1 else "multiclass")
-        Z = encoder.set_output(transform="default").fit_transform(
-            _dense(X), y, weight, groups
-        )
-        ramps = fit_ramps(Z, encoder._continuous(), weight)
-        self.encoder_ = encoder
-        self.moments_ = self._input_moments(Z, weight), y_moments, ramps
-        return Z.view(Encoded)
+        y_moments, numbers = self._target_moments(data.y, weight), []
+        if is_table(X):
+            dense = replace(data, X=_dense(X)) if sparse.issparse(X) else data
+            table = encoded_set(self.encoder, dense).X
+            X, self.encoder_ = table.values, table.encoder
+            numbers = [np.flatnonzero(table.encoder._continuous())]
+        self.moments_ = self._input_moments(X, weight), y_moments, *numbers
 
-    def _readapt(
-        self, X: Samples, y: Array, weight: Array, groups: Array | None = None
-    ) -> Samples:
-        """Return other samples to train on, whose target means become the net's.
+    def _adapts_like(self, other: "_DefaultNet") -> bool:
+        """Tell whether the other net takes the same sizes and scales from any data."""
+        return self._positive == other._positive and repr(self.encoder) == repr(
+            other.encoder
+        )
+
+    @property
+    def _positive(self) -> bool:
+        """Whether every output must be above 0."""
+        return False
+
+    def _readapt(self, data: TrainingSet) -> Samples:
+        """Return the samples to train on, whose target means become the net's.
 
         A column or a level that is new to the net gets inputs of its own.
         """
+        X, weight = data.X, data.weight
         self._check_width(X)
         width = before = self.moments_[0].shape[1]
         if self.encoder_ is not None:
+            if table := known_encoding(self.encoder_, data):
+                return table.values.view(Encoded)
             self.encoder_ = copy.copy(self.encoder_)  # Other nets may share it.
-            Z = self.encoder_._refit_transform(_dense(X), y, weight, groups)
+            Z = self.encoder_._refit_transform(_dense(X), data.y, weight, data.group)
             X, width = Z.view(Encoded), Z.shape[1]
         if self.wiring_ is not None:
             self.wiring_ = wire(X, self.wiring_)
@@ -134,24 +158,32 @@ class _DefaultNet(NeuralNet):
         if not n_new:
             return
         self.moments_ = np.c_[self.moments_[0], new_moments], *self.moments_[1:]
-        module, layer = self.module_, self.module_.layers[0]
-        module.x_moments = module.x_moments.new_tensor(self.moments_[0])
-
-        def padded(old: Tensor) -> Tensor:
-            zeros = old.new_zeros(len(old), n_new)
-            return torch.hstack([old[:, :at], zeros, old[:, at:]])
-
-        state = self.optimizer_.state.get(layer.weight, {})
-        for name, value in state.items():
-            if getattr(value, "shape", None) == layer.weight.shape:
-                state[name] = padded(value)
-        # In place, since the optimizer holds this very parameter.
-        layer.weight.grad, layer.weight.data = None, padded(layer.weight.data)
+        self.module_.x_moments = self.module_.x_moments.new_tensor(self.moments_[0])
+        layer = next(own for own in self.module_.layers if isinstance(own, nn.Linear))
         layer.in_features += n_new
+        self._pad(layer.weight, at, n_new)
+        if isinstance(first := self.module_.layers[0], NumberEmbedding):
+            self._pad(first.scale, at, n_new, first.UNIT_SCALE)
+
+    def _pad(self, weight: Tensor, at: int, n_new: int, value: float = 0.0) -> None:
+        """Insert columns into a parameter, and into what the optimizer knows of it."""
+
+        def padded(old: Tensor, value: float) -> Tensor:
+            new = old.new_full((*old.shape[:-1], n_new), value)
+            return torch.cat([old[..., :at], new, old[..., at:]], dim=-1)
+
+        state = self.optimizer_.state.get(weight, {})
+        for name, own in state.items():
+            if getattr(own, "shape", None) == weight.shape:
+                state[name] = padded(own, 0.0)
+        # In place, since the optimizer holds this very parameter.
+        weight.grad, weight.data = None, padded(weight.data, value)
 
     def _features(self, X: Samples) -> Array:
         """Return the (n_samples, n_inputs of the module) float64 features."""
-        if not isinstance(X, Encoded):
+        if isinstance(X, EncodedTable):
+            X = X.values
+        elif not isinstance(X, Encoded):
             self._check_width(X)
             if self.encoder_ is not None:
                 X = self.encoder_.transform(_dense(X))
@@ -210,7 +242,8 @@ class _DefaultNet(NeuralNet):
     def initialize_module(self) -> Self:
         """Build the module for the data last seen, or for one column before any."""
         scales = getattr(self, "moments_", [np.array([[0.0], [1.0]])] * 2)
-        self.module_ = self.module(*scales, **self.get_params_for("module"))
+        params = self.get_params_for("module")
+        self.module_ = self.module(*scales, positive=self._positive, **params)
         return self
 
     def fit(self, X: Samples, y: Any, **fit_params: Any) -> Self:
@@ -225,9 +258,11 @@ class _DefaultNet(NeuralNet):
         """Train further; later calls keep the first one's scales and classes."""
         first = not hasattr(self, "moments_")
         X, y = on_host(X), self._encode(np.asarray(on_host(y)), classes, first)
-        X = (self._adapt if first else self._readapt)(X, y, np.ones(len(y)))
+        data = TrainingSet(X, y, np.ones(len(y)), self._task(y))
         if first:
+            self._adapt(data)
             self.initialize()
+        X = self._readapt(data)
         X = np.concatenate([chunk for _, chunk in feature_chunks(X, self.wiring_)])
         size, steps = self._plan(len(X))
         per_epoch = math.ceil(len(X) / size)
@@ -287,6 +322,10 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
 
         ``module__hidden_layer_sizes``, ``module__dropout``
             The hidden layers' widths, and the share dropped after each.
+        ``encoder``
+            A ``TableEncoder``, by whose settings a table is read.
+        ``module__n_frequencies``
+            The cosines that embed each number of a table, or 0 for no embedding.
         ``module__activation``
             ``"relu"``, ``"gelu"``, ``"silu"`` or ``"tanh"``.
         ``lr``, ``optimizer__weight_decay``
@@ -313,7 +352,8 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     """
 
     def __init__(self, module: Any = DefaultModule, **kwargs: Any) -> None:
-        super().__init__(module, **{"criterion": nn.CrossEntropyLoss} | kwargs)
+        kwargs.setdefault("criterion", nn.CrossEntropyLoss)
+        super().__init__(module, **kwargs)
 
     def _encode(self, y: Array, classes: Any, first: bool) -> Array:
         if first:
@@ -326,6 +366,9 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
             )
         order = np.argsort(self.classes_)
         return order[np.searchsorted(self.classes_, y, sorter=order)]
+
+    def _task(self, y: Array) -> Task:
+        return Classification(self.classes_)
 
     def _target_moments(self, y: Array, weight: Array) -> Array:
         return np.repeat([[0.0], [1.0]], len(self.classes_), axis=1)
@@ -345,13 +388,18 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
 class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
     """A small multi-layer perceptron: the regressor for ``estimator=None``.
 
-    It is :class:`DefaultNetClassifier` with a squared loss. It also standardises
-    its targets, one or several, and answers in their own units.
+    It is :class:`DefaultNetClassifier` for numbers. It also standardises its targets,
+    one or several, and answers in their own units.
 
     Parameters
     ----------
     module : torch.nn.Module class
         :class:`DefaultModule`. For another module, use skorch's own classes.
+    loss : {"squared_error", "absolute_error", "poisson", "gamma", "quantile"}, \
+            default="squared_error"
+        What training minimises. For "poisson" and "gamma" every prediction is positive.
+    quantile : float, default=None
+        The level for ``loss="quantile"``, between 0 and 1.
     **kwargs : dict
         As for :class:`DefaultNetClassifier`.
 
@@ -370,6 +418,20 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
     (20, 3)
     """
 
+    losses = "squared_error", "absolute_error", "poisson", "gamma", "quantile"
+
+    def __init__(
+        self,
+        module: Any = DefaultModule,
+        *,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.loss = loss
+        self.quantile = quantile
+        super().__init__(module, **kwargs)
+
     def _encode(self, y: Array, classes: Any, first: bool) -> Array:
         if first:
             self.flat_targets_ = y.ndim == 1
@@ -377,8 +439,38 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
             raise ValueError("y contains NaN or infinity; drop those samples.")
         return y.reshape(len(y), -1)
 
+    def _task(self, y: Array) -> Task:
+        return Regression(y.shape[1], self.flat_targets_)
+
+    @property
+    def _positive(self) -> bool:
+        return self.loss in ("poisson", "gamma")
+
     def _target_moments(self, y: Array, weight: Array) -> Array:
-        return moments(y, weight)
+        if not self._positive:
+            return moments(y, weight)
+        mean, least = np.average(y, axis=0, weights=weight), y.min()
+        if least < 0 or not mean.all() or (self.loss == "gamma" and not least):
+            wanted = (
+                "above 0" if self.loss == "gamma" else "of 0 or more, and not all 0"
+            )
+            raise ValueError(
+                f"loss={self.loss!r} needs targets {wanted}, but y holds {least}."
+            )
+        return np.stack([np.zeros_like(mean), mean])
+
+    def initialize_criterion(self) -> Self:
+        """Build the criterion that ``loss`` names."""
+        check_choice("loss", self.loss, self.losses)
+        if self.loss == "squared_error":
+            return super().initialize_criterion()
+        if self.criterion is not nn.MSELoss:
+            raise ValueError(
+                f"loss={self.loss!r} and criterion={self.criterion!r} are both set; "
+                "pass only one of them."
+            )
+        self.criterion_ = RegressionLoss(self.loss, self.quantile)
+        return self
 
     def get_loss(self, y_pred: Tensor, y_true: Any, *args: Any, **kwargs: Any) -> Any:
         """Give the loss between standardised predictions and targets."""

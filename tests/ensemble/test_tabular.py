@@ -22,6 +22,7 @@ from sk_dive import (
 from sk_dive.aggregation import Average, LocalLoss
 from sk_dive.inspection import prune
 from sk_dive.preprocessing import TableEncoder
+from sk_dive.presets import tabular_classifiers
 from tests.members.zoo import SpyTree, sgd
 
 X, y = make_moons(400, noise=0.25, random_state=0)
@@ -118,7 +119,7 @@ def test_the_preset_fits_a_raw_frame_and_can_be_saved_pruned_and_continued():
     assert clone(model).estimator == "tabular"
     model.fit(frame(), y[:150])
     kinds = [type(member).__name__ for member in model.estimators_]
-    assert kinds == ["DefaultNetClassifier", "Pipeline"] * 2
+    assert kinds == [type(member).__name__ for _, member in tabular_classifiers()]
     assert model.validation_score_ > 0.8
     loaded = pickle.loads(pickle.dumps(model))
     assert_array_equal(loaded.predict_proba(frame()), model.predict_proba(frame()))

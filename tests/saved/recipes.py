@@ -33,7 +33,7 @@ from sk_dive.preprocessing import TableEncoder
 from tests.members.zoo import sgd, small, small_net
 
 MODULES = ["", ".aggregation", ".assignment", ".classic", ".inspection", ".nets"]
-MODULES += [".preprocessing"]
+MODULES += [".preprocessing", ".presets"]
 X, Y = (values[::3] for values in load_iris(return_X_y=True))
 NAMES = np.array(["setosa", "versicolor", "virginica"])[Y]
 WIDE = sparse.hstack([X, sparse.csr_array((len(X), 1100))], format="csr")
@@ -65,7 +65,7 @@ TYPED = pd.DataFrame(
         "note": RAW[:, 2],
     }
 )
-#: Enough samples for the default nets to cut a column into ramps.
+#: Enough samples for the default nets of format 2 to cut a column into ramps.
 LONG = np.random.default_rng(0).normal(size=(900, 2))
 
 

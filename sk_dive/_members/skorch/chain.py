@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from sk_dive.nets._embedding import embed, embed_stack
+
 Tensors: TypeAlias = Mapping[str, Tensor]
 
 _ACTIVATIONS = "relu relu_ leaky_relu elu selu gelu silu mish softplus tanh sigmoid"
@@ -62,6 +64,23 @@ class _Linear(Link):
         if not self.first:
             self.grad = torch.bmm(tensors[self.weight].mT, grad, out=self.grad)
         return self.grad
+
+
+class _Embedding(Link):
+    """The first layer of a default net, whose input needs no gradient."""
+
+    def __init__(self, numbers: Tensor, names: list[str]) -> None:
+        self.numbers, self.names = numbers, names
+
+    def forward(self, tensors: Tensors, X: Tensor) -> Tensor:
+        self.weights = [tensors[name] for name in self.names]
+        with torch.enable_grad():
+            self.output = embed_stack(X, self.numbers, *self.weights)
+        return self.output.detach()
+
+    def backward(self, tensors: Tensors, grad: Tensor, grads: dict[str, Any]) -> Any:
+        own = torch.autograd.grad(self.output, self.weights, grad)
+        grads.update(zip(self.names, map(Tensor.contiguous, own), strict=True))
 
 
 class _Relu(Link):
@@ -137,6 +156,9 @@ def _link(call: _Call, unused: dict[int, str], earlier: list[Any]) -> Any:
             return None
         weight, bias, *_ = *names, None
         return partial(_Linear, weight, bias, not earlier)
+    if function is embed and not earlier:
+        names = [unused.pop(id(weight), None) for weight in rest[1:]]
+        return None if None in names else partial(_Embedding, rest[0], names)
     if any(isinstance(value, Tensor) for value in (*rest, *kwargs.values())):
         return None
     if name in ("relu", "relu_") and earlier and earlier[-1].func is _Linear:

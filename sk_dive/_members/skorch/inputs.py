@@ -102,7 +102,7 @@ def training_inputs(nets: Sequence[Estimator], data: TrainingSet) -> TrainingSet
     first = nets[0]
     if not is_default_net(first):
         return data
-    X = first._readapt(data.X, data.y, data.weight, data.group)
+    X = first._readapt(data)
     for net in nets:
         net._read_like(first)
     return replace(data, X=X)

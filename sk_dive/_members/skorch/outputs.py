@@ -26,6 +26,7 @@ from sk_dive._members.skorch.state import seeded
 from sk_dive._members.skorch.traits import own_loading, own_method
 from sk_dive._members.trainer import MemberError, blame
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
+from sk_dive.nets._embedding import NumberEmbedding, embed_stack
 from sk_dive.nets._features import MAX_INPUTS
 
 _PREDICTION_STEPS = ["predict_proba", "forward_iter", "evaluation_step"]
@@ -174,7 +175,8 @@ def _stack_key(net: Estimator) -> Any:
     if not answers_as_stack(net):
         return None
     layers = [
-        (type(layer), getattr(layer, "out_features", 0)) for layer in net.module_.layers
+        (type(layer), *(weight.shape for weight in layer.parameters()))
+        for layer in net.module_.layers
     ]
     return str(net.device), *layers, *(moments.tobytes() for moments in net.moments_)
 
@@ -190,6 +192,15 @@ def _stack_outputs(nets: Sequence[Estimator], inputs: Tensor) -> Array:
             weight = torch.stack([layer.weight for layer in layers]).to(device).double()
             bias = torch.stack([layer.bias for layer in layers]).to(device).double()
             steps.append(partial(torch.baddbmm, bias[:, :, None], weight))
+        elif isinstance(layers[0], NumberEmbedding):
+            own = zip(*(layer.parameters() for layer in layers), strict=True)
+            waves, mixes, scales = (torch.stack(t).to(device).double() for t in own)
+            numbers = layers[0].numbers.to(device)
+            steps.append(
+                partial(
+                    embed_stack, numbers=numbers, waves=waves, mixes=mixes, scale=scales
+                )
+            )
         elif not isinstance(layers[0], nn.Dropout):
             steps.append(layers[0].forward)
     center, scale = module.y_moments[:, :, None]

@@ -22,6 +22,7 @@ from sk_dive._members.skorch.check import (
     tensors_of,
 )
 from sk_dive._members.skorch.traits import fingerprint
+from sk_dive.nets import RegressionLoss
 
 #: Takes the stacked tensors and every member's batch X, y, and gives the gradients.
 Program: TypeAlias = Callable[[Tensors, Tensor, Tensor], Tensors]
@@ -33,6 +34,7 @@ _PLAIN_MEANS = (
     nn.L1Loss,
     nn.HuberLoss,
     nn.SmoothL1Loss,
+    RegressionLoss,
 )
 
 
