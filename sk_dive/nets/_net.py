@@ -19,6 +19,7 @@ from sk_dive._data.devices import nearest_device, on_host
 from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.rows import take_rows
 from sk_dive._data.saving import Versioned
+from sk_dive._data.splits import holders
 from sk_dive._data.task import Classification, Regression, Task
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
@@ -131,7 +132,7 @@ class _DefaultNet(NeuralNet):
             if table := known_encoding(self.encoder_, data):
                 return table.values.view(Encoded)
             self.encoder_ = copy.copy(self.encoder_)  # Other nets may share it.
-            Z = self.encoder_._refit_transform(_dense(X), data.y, weight, data.group)
+            Z = self.encoder_._refit_transform(_dense(X), data.y, weight, holders(data))
             X, width = Z.view(Encoded), Z.shape[1]
         if self.wiring_ is not None:
             self.wiring_ = wire(X, self.wiring_)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from sk_dive._data.splits import holders
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
 from sk_dive.preprocessing._cells import Labels
@@ -53,7 +54,7 @@ def encoded_set(encoder: TableEncoder | None, data: TrainingSet) -> TrainingSet:
     encoder = _unfitted(encoder, labels=data.y.ndim == 1)
     known, key = _ENCODINGS.setdefault(data, {}), repr(encoder.get_params())
     if key not in known:
-        values = encoder.fit_transform(data.X, data.y, data.weight, data.group)
+        values = encoder.fit_transform(data.X, data.y, data.weight, holders(data))
         known[key] = EncodedTable(encoder, values, _words(encoder, data.X))
     return replace(data, X=known[key])
 
