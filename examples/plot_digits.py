@@ -19,7 +19,9 @@ from sk_dive import (
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
 
-members = {"default nets": None, "depth-4 trees": DecisionTreeClassifier(max_depth=4)}
+# RandInit's members differ only in their seed, so the trees draw features at random.
+tree = DecisionTreeClassifier(max_depth=4, max_features=0.5)
+members = {"default nets": None, "depth-4 trees": tree}
 ensembles = {
     "Diverse": DiverseEnsembleClassifier,
     "Bagging": BaggingEnsembleClassifier,

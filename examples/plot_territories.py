@@ -78,7 +78,7 @@ plt.show()
 # %%
 # How they got there
 # ------------------
-# The top panel shows the validation accuracy along the fit. The star marks the members
-# that were kept, which are those of the lowest log loss.
+# The top panel shows the candidates in the order of their trial, with a star on the one
+# that was kept.
 CurriculumDisplay.from_estimator(ensemble)
 plt.show()

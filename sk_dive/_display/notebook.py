@@ -13,8 +13,6 @@ from sk_dive._display.summary import findings, leaderboard
 
 #: The most columns that are named for one type. The others are counted.
 _MAX_NAMES = 40
-#: The leaderboard's columns of text. Those of numbers are aligned on the right.
-_TEXTS = "Candidate", "Note"
 #: No colours are set, so that light and dark themes both work.
 _STYLE = """<style>
 div.sk-dive {font-family: sans-serif; font-size: 0.9em; max-width: 60em}
@@ -24,6 +22,7 @@ div.sk-dive table th, div.sk-dive table td {
   border-bottom: 1px solid #8884}
 div.sk-dive table .number {text-align: right; white-space: nowrap}
 div.sk-dive table .chosen {font-weight: bold}
+div.sk-dive table .note {padding-left: 2em; font-style: italic}
 </style>"""
 
 
@@ -61,15 +60,19 @@ def _page(ensemble: Estimator) -> str:
 
 
 def _leaderboard(ensemble: Estimator) -> str:
-    columns = []
-    for heading, texts in leaderboard(ensemble).items():
-        style = "" if heading in _TEXTS else "number"
-        cells = [
-            _cell(text, style=style + " chosen" * chosen)
-            for text, chosen in zip(texts, ensemble.selection_["chosen"], strict=True)
-        ]
-        columns.append([_cell(heading, "th", style), *cells])
-    return _table(zip(*columns, strict=True)) if columns else ""
+    if not (columns := leaderboard(ensemble)):
+        return ""
+    table, width = ensemble.selection_, len(columns)
+    styles = ["", *["number"] * (width - 1)]
+    rows = [list(map(_cell, columns, ["th"] * width, styles))]
+    for at, (chosen, note) in enumerate(
+        zip(table["chosen"], table["note"], strict=True)
+    ):
+        texts = zip((own[at] for own in columns.values()), styles, strict=True)
+        rows.append([_cell(text, "td", s + " chosen" * chosen) for text, s in texts])
+        if note:
+            rows.append([f'<td class="note" colspan="{width}">{_text(note)}</td>'])
+    return _table(rows)
 
 
 def _columns(ensemble: Estimator) -> str:

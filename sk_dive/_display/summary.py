@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
@@ -14,12 +15,17 @@ from sk_dive._members.spec import named_estimators
 
 
 def family_names(ensemble: Estimator) -> list[str]:
-    """Return each member's name in the list, or else the class of its last step."""
-    pairs = zip(ensemble.estimators_, ensemble._member_entries(), strict=True)
-    return [
-        next(iter(named_estimators([entry])), _class_of(last_step(unfrozen(member))))
-        for member, entry in pairs
-    ]
+    """Return the :func:`family_name` of each member."""
+    return list(map(family_name, ensemble.estimators_, ensemble._member_entries()))
+
+
+def family_name(member: Estimator, entry: Any) -> str:
+    """Return the name in a (name, model) entry, or else the class of its last step.
+
+    The entry None stands for a default member.
+    """
+    model = last_step(unfrozen(member if entry is None else entry))
+    return next(iter(named_estimators([entry])), _class_of(model))
 
 
 def score_name(ensemble: Estimator) -> str:
@@ -49,7 +55,6 @@ def leaderboard(ensemble: Estimator) -> dict[str, list[str]]:
     columns |= {
         "Weight": [f"{weight:.0%}" if weight else "" for weight in table["weight"]],
         "Seconds": [f"{time:,.1f}" if time > 0 else "" for time in table["fit_time"]],
-        "Note": table["note"],
     }
     return {heading: cells for heading, cells in columns.items() if any(cells)}
 

@@ -9,8 +9,6 @@ from sklearn.base import is_regressor
 from sk_dive._data.checks import check_targets, encode
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.routing import filled
-from sk_dive._members.kinds import unfrozen
-from sk_dive._members.spec import named_estimators
 
 
 def outputs_of(ensemble: Estimator, X: Samples) -> Array:
@@ -62,18 +60,6 @@ def true_proba(proba: Array, truth: Array) -> Array:
     picked = proba[np.arange(len(truth)), ..., truth]
     picked[truth < 0] = 0
     return picked
-
-
-def member_names(ensemble: Estimator) -> list[str]:
-    """Give the name that the user gave each member, or else that of its class."""
-    entries = ensemble._member_entries()
-    return [model_name(*own) for own in zip(ensemble.estimators_, entries, strict=True)]
-
-
-def model_name(model: Estimator, entry: Any = None) -> str:
-    """Give the name in a (name, model) ``entry``, or else that of the model's class."""
-    model = unfrozen(model)
-    return next(iter(named_estimators([entry])), type(model).__name__)
 
 
 def mean_where(values: Array, mask: Array) -> Array:

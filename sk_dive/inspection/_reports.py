@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._display.summary import family_names
 from sk_dive.inspection._answers import (
     mean_where,
-    member_names,
     outputs_of,
     trained_members,
     truth_of,
@@ -134,7 +134,7 @@ def member_report(ensemble: Estimator, X: Samples, y: Any) -> dict[str, list[Any
     columns = {"load": asked.mean(axis=0), "weight": weights.mean(axis=0), **scores}
     return {
         "member": list(range(len(ensemble.estimators_))),
-        "name": member_names(ensemble),
+        "name": family_names(ensemble),
         **{key: column.tolist() for key, column in columns.items()},
     }
 

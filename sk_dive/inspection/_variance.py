@@ -12,9 +12,9 @@ from sk_dive._data.checks import check_targets, encode, task_of
 from sk_dive._data.params import check_number, derive_seed, draw_seed
 from sk_dive._data.rows import n_rows, take_rows
 from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._display.summary import family_name
 from sk_dive._members.copies import seeded
 from sk_dive._members.spec import listed_estimators
-from sk_dive.inspection._answers import model_name
 
 
 def bias_variance(
@@ -94,7 +94,7 @@ def bias_variance(
         )
         answers = encode(np.concatenate(answers), task)
         parts = _decompose(answers, tested, encode(y, task))
-        rows.append({"name": model_name(model, entry), **parts})
+        rows.append({"name": family_name(model, entry), **parts})
     return {key: [row[key] for row in rows] for key in rows[0]}
 
 

@@ -128,7 +128,8 @@ def test_an_entry_that_failed_shows_its_error():
     members = [*LISTED, ("broken", GaussianNB(priors=[1]))]
     with pytest.warns(UserWarning, match="left out"):
         model = DiverseEnsembleClassifier(members, random_state=0).fit(X, y)
-    assert "Number of priors" in shown(model)["broken"]
+    cells = list(shown(model))
+    assert "Number of priors" in cells[cells.index("broken") + 1]
 
 
 def test_a_pruned_model_shows_no_stale_score():

@@ -1,5 +1,6 @@
 import importlib
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy import sparse
-from sklearn.linear_model import LinearRegression
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -20,6 +22,7 @@ from sk_dive import (
     BaggingEnsembleClassifier,
     DiverseEnsembleClassifier,
     DiverseEnsembleRegressor,
+    DynamicSelectionClassifier,
 )
 from sk_dive.aggregation import LocalLoss
 from sk_dive.inspection import (
@@ -105,7 +108,7 @@ def test_territories_in_a_plane_are_shaded_where_members_are_asked(ax, frame):
         model, frame(X), members=[1], grid_resolution=4, ax=ax
     )
     [panel] = display.axes_
-    assert panel.get_title() == "Member 1"
+    assert panel.get_title() == "Member 1\nTable"
     assert panel.collections[0].get_array().tolist() == [[0, 0, 1, 1]] * 4
 
 
@@ -172,19 +175,43 @@ def test_identical_members_make_a_flat_dendrogram_without_a_warning(ax):
     assert ax.has_data()
 
 
-def score_lines(model):
+def scores_of(model):
+    """Return the display, the scores by their label, and the label of the star."""
     display = CurriculumDisplay.from_estimator(model, ax=Figure().subplots())
     display.figure_.draw_without_rendering()
-    return {line.get_label(): line for line in display.score_ax_.lines}
+    points, star = display.score_ax_.lines
+    names = texts(display.score_ax_.get_yticklabels())
+    scores = dict(zip(names, points.get_xdata(), strict=True))
+    return display, scores, names[star.get_ydata()[0]]
 
 
-def test_the_curriculum_shows_each_candidate_and_the_one_that_was_kept():
-    model = DiverseEnsembleClassifier(GaussianNB(), 4, random_state=0).fit(*moons())
-    table, lines = pd.DataFrame(model.selection_), score_lines(model)
-    for name in "Average", "LocalLoss":
-        own = table.validation_score[table.candidate.str.endswith(name)]
-        assert lines[name].get_ydata().tolist() == own.tolist()
-    assert lines["kept"].get_ydata().tolist() == [model.validation_score_]
+@pytest.mark.parametrize(
+    ("scoring", "label"), [(None, "Minus the loss"), ("roc_auc", "roc_auc")]
+)
+def test_the_curriculum_shows_the_score_that_chose(scoring, label):
+    model = DiverseEnsembleClassifier(GaussianNB(), 4, scoring=scoring, random_state=0)
+    display, scores, kept = scores_of(model.fit(*moons()))
+    table = pd.DataFrame(model.selection_).set_index("candidate")
+    assert scores == table.score.to_dict()
+    assert table.chosen[kept]
+    assert display.score_ax_.get_xlabel().startswith(label)
+
+
+def test_entries_are_shown_with_their_weight_or_why_they_have_no_score():
+    tree = DecisionTreeClassifier(max_depth=3)
+    members = [
+        ("a, $b$", GaussianNB()),
+        ("tree", tree),
+        ("bad", GaussianNB(priors=[1])),
+    ]
+    with pytest.warns(UserWarning, match="left out"):
+        model = DiverseEnsembleClassifier(members, random_state=0).fit(*moons())
+    model.selection_["weight"][:2] = 0.25, 0.75
+    display, scores, _ = scores_of(model)
+    names = ["a, $b$ (25% of the blend)", "tree (75% of the blend)", "bad", "blend"]
+    assert list(scores)[:4] == names
+    [note] = display.score_ax_.texts
+    assert (note.get_position()[1], "failed" in note.get_text()) == (2, True)
 
 
 def test_the_curriculum_shows_where_early_stopping_ended_and_what_it_restored():
@@ -192,31 +219,69 @@ def test_the_curriculum_shows_where_early_stopping_ended_and_what_it_restored():
     model.set_params(early_stopping=True, n_iter_no_change=2, random_state=0)
     model.fit(*moons())
     for shown in model, prune(model, *moons()):
-        lines = score_lines(shown)
-        assert lines["kept"].get_xdata().tolist() == [model.best_stage_]
-        assert lines["stopped"].get_xdata()[0] == model.best_stage_ + 2
+        _, scores, kept = scores_of(shown)
+        assert f"stage {model.best_stage_}" in kept
+        assert scores[kept] == max(scores.values())
+        assert len(scores) == model.best_stage_ + 3
 
 
 def test_stages_that_were_scored_are_shown_though_the_fit_had_to_run_to_its_end():
     model = DiverseEnsembleClassifier(
         GaussianNB(), 4, init="kmeans", validation_fraction=0.3, random_state=0
     ).fit(*moons())
-    lines = score_lines(model)
-    assert lines["ensemble"].get_ydata().tolist() == model.history_["validation_score"]
-    assert lines["kept"].get_xdata().tolist() == [3]
+    _, scores, kept = scores_of(model)
+    assert list(scores.values()) == model.history_["validation_score"]
+    assert kept == "stage 3"
 
 
-def test_a_fit_that_kept_its_generalists_can_be_drawn():
+def test_generalists_have_no_curriculum_panels_and_no_territories(ax):
     X, _ = moons()
     y = X[:, 0] + np.random.default_rng(0).normal(size=len(X))
     model = DiverseEnsembleRegressor(LinearRegression(), 4, random_state=0).fit(X, y)
-    assert score_lines(model)["kept"].get_xdata().tolist() == [0]
-    display = CurriculumDisplay.from_estimator(model, ax=Figure().subplots())
-    assert "as they started" in display.axes_[3].texts[0].get_text()
+    display, _, kept = scores_of(model)
+    assert kept.startswith("generalists")
+    assert display.figure_.axes == [display.score_ax_]
+
+    [bars] = TerritoryDisplay.from_estimator(model, X, grid_resolution=3, ax=ax).axes_
+    assert bars.get_title().startswith("No territory")
+    assert texts(bars.texts) == ["LinearRegression: 100%"]
+    axes = Figure().subplots(4)
+    TerritoryDisplay.from_estimator(model, X, grid_resolution=3, ax=axes)
+    assert texts(axes[3].texts) == ["No territory:\n25% of every answer"]
+
+
+def test_diversity_weights_of_zero_get_no_panel(ax):
+    history = dict.fromkeys(["k", "p", "assigned_loss", "accepted"], (True, True))
+    history |= {"stage": [0, 1], "intra": [0, 0], "inter": [0, 0]}
+    assert len(CurriculumDisplay(history).plot(ax).figure_.axes) == 3
+    axes = Figure().subplots(4)
+    CurriculumDisplay(history).plot(axes)
+    assert [own.axison for own in axes] == [True, True, False, True]
+
+
+def test_routed_members_get_maps_by_family_whose_titles_do_not_overlap():
+    pyplot.switch_backend("agg")
+    boosting = HistGradientBoostingClassifier(max_iter=2)
+    linear = make_pipeline(StandardScaler(), LogisticRegression())
+    members = [boosting, ("a rather long name of some trees", boosting), linear]
+    router = LocalLoss(fixed_shares=(0, 0, 0, 0.4))
+    model = DynamicSelectionClassifier(
+        [*members, GaussianNB()], aggregator=router, cv=2, random_state=0
+    ).fit(*moons())
+    display = TerritoryDisplay.from_estimator(model, moons()[0], grid_resolution=5)
+    display.figure_.draw_without_rendering()
+    boxes = [panel.title.get_window_extent() for panel in display.axes_]
+    pyplot.close(display.figure_)
+    assert display.axes_[2].get_title() == "Member 2\nLogisticRegression"
+    assert texts(display.axes_[3].texts) == ["GaussianNB: 40%"]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_a_fit_without_validation_has_no_panel_for_it(ax):
     model = ensembles()[0].fit(*moons(30))
+    CurriculumDisplay.from_estimator(model, ax=ax)
+    assert (ax.axison, texts(ax.texts)) == (False, ["No validation scores"])
+    model.set_params(init="kmeans").fit(*moons(30))
     assert CurriculumDisplay.from_estimator(model, ax=ax).score_ax_ is None
 
 
@@ -252,10 +317,12 @@ def test_names_and_labels_with_dollar_signs_are_drawn_as_they_are():
     X = pd.DataFrame(X, columns=["$_$ a", "$^$ b"])
     y = np.where(y == "cat", "$$", "$5_$9")
     members = [("$$ tree", DecisionTreeClassifier()), ("$x$", GaussianNB())]
-    model = DiverseEnsembleClassifier(members, 2, n_stages=1, random_state=0)
+    model = DiverseEnsembleClassifier(
+        members, 2, n_stages=1, init="kmeans", random_state=0
+    )
     figure, _ = draw_all(model.fit(X, y), X, y)
     own = [text for text in figure.findobj(Text) if "$" in text.get_text()]
-    assert {"$$", "$_$ a", "$^$ b", "1 $x$", "Member 1 $x$"} <= set(texts(own))
+    assert {"$$", "$_$ a", "$^$ b", "1 $x$", "Member 1\n$x$"} <= set(texts(own))
     assert not any(text.get_parse_math() for text in own)
 
 
@@ -264,7 +331,7 @@ def test_a_pipeline_of_a_regressor_is_drawn_in_the_users_own_units():
     X, y = X * 1000, np.abs(X[:, 0])
     ensemble = DiverseEnsembleRegressor(
         LinearRegression(), 2, n_stages=1, init="kmeans", random_state=0
-    )
+    ).set_params(aggregator=LocalLoss(1))
     model = make_pipeline(StandardScaler(), ensemble).fit(X, y)
     _, maps = draw_all(model, X, y)
     corners = np.array([X.min(axis=0), X.max(axis=0)])

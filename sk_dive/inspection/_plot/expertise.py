@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive.inspection._answers import member_names, outputs_of, truth_of
+from sk_dive._display.summary import family_names
+from sk_dive.inspection._answers import outputs_of, truth_of
 from sk_dive.inspection._plot.canvas import PLAIN, member_labels, one_axes
 from sk_dive.inspection._reports import class_accuracy
 from sk_dive.inspection._unwrap import unwrap
@@ -85,7 +86,7 @@ class ExpertiseDisplay:
         """
         ensemble, X = unwrap(ensemble, X)
         outputs = outputs_of(ensemble, X)
-        members = member_labels(member_names(ensemble))
+        members = member_labels(family_names(ensemble))
         truth = truth_of(ensemble, y, len(outputs))
         if truth.ndim == 1:
             accuracy = class_accuracy(outputs, truth)
