@@ -30,7 +30,7 @@ X_test, y_test = draw(1000, seed=1)
 # as many samples as a member gets.
 
 process = GaussianProcessRegressor(
-    ConstantKernel() * RBF(0.3, (0.1, 10)) + WhiteKernel(0.1), normalize_y=True
+    ConstantKernel() * RBF(0.3, (0.01, 10)) + WhiteKernel(0.1), normalize_y=True
 )
 ensemble = DiverseEnsembleRegressor(
     process, 40, samples_per_estimator=150, n_stages=1, random_state=0

@@ -38,3 +38,7 @@ X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_sta
 clf = DiverseEnsembleClassifier(random_state=0).fit(X_train, y_train)
 print(f"Test accuracy: {clf.score(X_test, y_test):.1%}")
 print(f"Always answering 'closed': {np.mean(y_test == 'closed'):.1%}")
+
+# %%
+# In a notebook, the fitted ensemble shows what it chose and how it read each column.
+clf  # noqa: B018

@@ -331,7 +331,7 @@ def test_a_pipeline_of_a_regressor_is_drawn_in_the_users_own_units():
     X, y = X * 1000, np.abs(X[:, 0])
     ensemble = DiverseEnsembleRegressor(
         LinearRegression(), 2, n_stages=1, init="kmeans", random_state=0
-    ).set_params(aggregator=LocalLoss(1))
+    ).set_params(estimators_per_sample=1, aggregator=LocalLoss(1))
     model = make_pipeline(StandardScaler(), ensemble).fit(X, y)
     _, maps = draw_all(model, X, y)
     corners = np.array([X.min(axis=0), X.max(axis=0)])
