@@ -56,7 +56,11 @@ _NEW_IN_FORMAT_2: dict[str, State] = {
 _NEW_IN_FORMAT_3: dict[str, State] = {
     "sk_dive.BaggingEnsembleClassifier": {"max_time": None},
     "sk_dive.DiverseEnsembleClassifier": {"max_time": None},
-    "sk_dive.DiverseEnsembleRegressor": {"max_time": None},
+    "sk_dive.DiverseEnsembleRegressor": {
+        "max_time": None,
+        "loss": "auto",
+        "quantile": None,
+    },
     "sk_dive.DynamicSelectionClassifier": {"max_time": None},
     "sk_dive.RandInitEnsembleClassifier": {"max_time": None},
     "sk_dive.nets.DefaultNetClassifier": _PLAIN_NET,

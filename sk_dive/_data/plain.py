@@ -12,6 +12,7 @@ PRIVATE_CLASSES = {
     "classification": "sk_dive._data.task.Classification",
     "encoder": "sk_dive._data.old_encoder.Encoder",
     "last_layer": "sk_dive._members.skorch.last_layer.LastLayer",
+    "loss": "sk_dive._data.loss.Loss",
     "needs": "sk_dive._data.checks.Needs",
     "neighbor_index": "sk_dive._geometry.neighbors.NeighborIndex",
     "network": "sk_dive.aggregation._network.Network",

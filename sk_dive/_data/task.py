@@ -1,10 +1,11 @@
 """The two learning tasks, which differ in their targets and their loss."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
+from sk_dive._data.loss import Loss
 from sk_dive._data.types import Array
 
 #: Members give probabilities of exactly 0, so losses stop here (p = 1/1000).
@@ -16,6 +17,7 @@ class Classification:
     """Targets are (n,) indices into ``classes``; outputs are probabilities."""
 
     classes: Array
+    loss: ClassVar[None] = None
 
     @property
     def n_outputs(self) -> int:
@@ -32,6 +34,7 @@ class Regression:
 
     n_outputs: int
     flat: bool
+    loss: Loss = field(default_factory=Loss)
 
     def decode(self, y: Array) -> Array:
         """Give encoded targets back in the user's own form."""
@@ -41,8 +44,10 @@ class Regression:
 Task: TypeAlias = Classification | Regression
 
 
-def member_losses(outputs: Array, y: Array, unit: Array | None = None) -> Array:
-    """Give every member's loss on every sample, in [0, MAX_LOSS].
+def member_losses(
+    outputs: Array, y: Array, loss: Loss | None = None, unit: Array | None = None
+) -> Array:
+    """Return every member's loss on every sample, in [0, MAX_LOSS].
 
     Parameters
     ----------
@@ -50,11 +55,13 @@ def member_losses(outputs: Array, y: Array, unit: Array | None = None) -> Array:
         NaN, where a member has no answer, has the greatest loss.
     y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         Class indices, for the log loss, or numbers. For numbers the loss is
-        ``log(1 + error² / unit)``, which like the log loss has no dimension and is
+        ``log(1 + loss / unit)``, which like the log loss has no dimension and is
         not ruled by a specialist's wild guesses far from home.
+    loss : Loss, optional
+        For numbers. By default the squared error.
     unit : ndarray of shape (n_outputs,), optional
-        For numbers, the squared error that counts as ordinary. By default
-        ``error_unit(y)``; pass it when ``y`` is only a chunk of the targets.
+        For numbers, the loss that counts as ordinary. By default
+        ``error_unit(y, loss)``; pass it when ``y`` is only a chunk of the targets.
 
     Returns
     -------
@@ -63,12 +70,13 @@ def member_losses(outputs: Array, y: Array, unit: Array | None = None) -> Array:
     if y.ndim == 1:
         truth = outputs[np.arange(len(y)), :, y]
         return -np.log(np.minimum(np.fmax(truth, np.exp(-MAX_LOSS)), 1))
-    unit = error_unit(y) if unit is None else unit
-    error = ((outputs - y[:, None]) ** 2 / unit).mean(axis=2)
+    loss = loss or Loss()
+    unit = error_unit(y, loss) if unit is None else unit
+    error = (loss(y[:, None], outputs) / unit).mean(axis=2)
     return np.fmin(np.log1p(error), MAX_LOSS)
 
 
-def error_unit(y: Array) -> Array:
-    """Give the squared error of a fifth of each target's standard deviation."""
-    variance = y.var(axis=0)
-    return np.where(variance > 0, variance / 25, 1.0)
+def error_unit(y: Array, loss: Loss | None = None) -> Array:
+    """Return, for each target, the loss of errors a fifth as large as a constant's."""
+    loss = loss or Loss()
+    return loss.baseline(y) / (25 if loss.level is None else 5)

@@ -14,8 +14,9 @@ from sk_dive._data.checks import (
     task_of,
 )
 from sk_dive._data.keys import feature_keys, row_keys
+from sk_dive._data.loss import Loss
 from sk_dive._data.rows import n_rows, take_columns, take_rows
-from sk_dive._data.task import Task
+from sk_dive._data.task import Regression, Task
 from sk_dive._data.types import Array, Estimator, Samples
 
 
@@ -108,6 +109,7 @@ def training_set(
     task: Task | None = None,
     fit_params: Mapping[str, Any] | None = None,
     groups: Any = None,
+    loss: Loss | None = None,
 ) -> TrainingSet:
     """Check y and the weights, and make the weighted set of checked samples X.
 
@@ -121,6 +123,9 @@ def training_set(
     task = task or task_of(y[weight > 0], labels=labels)
     # A row of weight 0 may have an unknown label, so it borrows another row's.
     y = encode(y[np.where(weight > 0, np.arange(n), weight.argmax())], task)
+    if isinstance(task, Regression):
+        task = replace(task, loss=loss or task.loss)
+        task.loss.check_range(y[weight > 0])
     metadata = {k: v for k, v in (fit_params or {}).items() if _is_per_sample(v, n)}
     return weighted_set(X, y, weight, task, metadata, check_groups(groups, weight))
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from sk_dive._data.loss import Loss
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed, is_auto
+from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 from sk_dive._ensemble.calibration import fit_mean, is_calibrated
 from sk_dive._ensemble.routing import filled
@@ -22,6 +24,8 @@ from sk_dive.aggregation._registry import AGGREGATORS, make_aggregator
 _MAX_OUTPUTS = 10**8
 #: But it is given this many samples, if there are, however wide their outputs.
 _FEWEST_SAMPLES = 1000
+#: Members lean if their mean error is more than this share of their absolute error.
+_LEAN = 0.1
 _CALIBRATED = "auto", "local_loss", "dcs_knn", "gate", "loss_predict"
 
 
@@ -35,6 +39,26 @@ class Shown:
     y: Array
     weight: Array
     pairs: Pairs
+    loss: Loss | None
+
+    @classmethod
+    def of(
+        cls, data: TrainingSet, rows: Array, Z: Array, outputs: Array, pairs: Pairs
+    ) -> "Shown":
+        y, weight = data.y[rows], data.weight[rows]
+        return cls(rows, Z, outputs, y, weight, pairs, data.task.loss)
+
+    def members_lean(self, own: Array | bool = True) -> bool:
+        """Tell whether members that state no loss aim away from the mean.
+
+        The errors of a model of the mean cancel on the samples that it trained on,
+        which are its ``own`` pairs. Those of a robust model or a quantile do not.
+        """
+        if self.loss != Loss():
+            return False
+        errors = (self.y[:, None] - self.outputs) * self.weight[:, None, None]
+        errors = np.nan_to_num(errors * np.atleast_3d(own)).reshape(-1, self.y.shape[1])
+        return bool(np.any(abs(errors.sum(axis=0)) > _LEAN * abs(errors).sum(axis=0)))
 
 
 def new_aggregator(spec: Any, seed: int, *, labels: bool = True) -> BaseAggregator:
@@ -128,12 +152,18 @@ def reads_candidates(aggregator: BaseAggregator) -> bool:
 
 
 def fit_aggregator(
-    aggregator: BaseAggregator, shown: Shown, *, keeps_mean: bool = False
+    aggregator: BaseAggregator,
+    shown: Shown,
+    *,
+    keeps_mean: bool = False,
+    lean: bool = False,
 ) -> None:
     """Fit in place. Only a router learns where a member has no answer.
 
-    If it ``keeps_mean``, a calibrated aggregator gets the mean of these samples.
+    If it ``keeps_mean``, a calibrated aggregator gets the mean of these samples,
+    unless the members ``lean`` away from it or the loss is that of a quantile.
     """
+    aggregator._loss = shown.loss
     Z = shown.Z if aggregator.needs_embedding else shown.Z[:, :0]
     routes = isinstance(aggregator, NeighborRouter)
     outputs = shown.outputs if routes else filled(shown.outputs)
@@ -142,7 +172,11 @@ def fit_aggregator(
     else:
         assert isinstance(aggregator, NeighborRouter)
         aggregator._fit_candidates(Z, outputs, shown.y, shown.weight, shown.pairs)
-    if keeps_mean and is_calibrated(aggregator):
+    if not (keeps_mean and is_calibrated(aggregator)):
+        return
+    if lean:
+        aggregator.set_params(scale=1.0, offset=0.0)
+    elif shown.loss is None or shown.loss.level is None:
         answers = _training_answers(aggregator, shown)
         aggregator.set_params(**fit_mean(answers, shown.y, shown.weight, aggregator))
 

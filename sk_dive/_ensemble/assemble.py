@@ -12,7 +12,12 @@ from sk_dive._data.pairs import Pairs
 from sk_dive._data.rows import n_rows, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble.aggregator import fit_aggregator, new_aggregator, reader_for
+from sk_dive._ensemble.aggregator import (
+    Shown,
+    fit_aggregator,
+    new_aggregator,
+    reader_for,
+)
 from sk_dive._ensemble.blend import member_shares
 from sk_dive._ensemble.curriculum import Record
 from sk_dive._ensemble.recipes import Recipe
@@ -60,6 +65,8 @@ class Model:
     stage_scores: Mapping[int, float] = field(default_factory=dict)
     stopped: bool = False
     warnings: Sequence[str] = ()
+    #: Whether the members aim away from the mean, without saying so.
+    lean: bool = False
 
     def history(self) -> dict[str, list[Any]]:
         """Return ``history_``, with each stage's score in its last cycle."""
@@ -113,6 +120,7 @@ def assemble(
             engines.add(run.members.engine)
             if part is lead:
                 shown = run.shown_to(reader_for(aggregator, keeps_mean=keeps_mean))
+                lean = shown.members_lean(_own_pairs(run, shown))
                 embedding = run.fit_embedding() if embeds else run.embedding
 
     if missing := sorted(set(range(context.n_members or 0)) - set(listed)):
@@ -136,7 +144,7 @@ def assemble(
         fixed = member_shares(shares, places[active] % len(context.entries))
         fixed[leading & aggregator.needs_embedding] = 0
         aggregator.set_params(fixed_shares=tuple(fixed.tolist()))
-    fit_aggregator(aggregator, shown, keeps_mean=keeps_mean)
+    fit_aggregator(aggregator, shown, keeps_mean=keeps_mean, lean=lean)
     return Model(
         lead,
         places,
@@ -149,4 +157,19 @@ def assemble(
         aggregator,
         lead.data.source[shown.rows],
         lead.state.records,
+        lean=lean,
     )
+
+
+def _own_pairs(run: Run, shown: Shown) -> Array | bool:
+    """Mark the pairs whose member trained on the sample, or is a generalist."""
+    if shown.loss is None or not run.recipe.specialists or run.assignment is None:
+        return True
+    members, own = run.members, np.zeros(shown.outputs.shape[:2], dtype=bool)
+    held = members.pairs.by_member(run.assignment)
+    for index, (rows, slots) in shown.pairs.by_member(~own).items():
+        member = members.trained.nonzero()[0][index] if shown.pairs.shared else index
+        fitted = members.rows_fitted(member)
+        fitted = held.get(member, [rows[:0]])[0] if fitted is None else fitted
+        own[rows, slots] = np.isin(shown.rows[rows], fitted)
+    return own

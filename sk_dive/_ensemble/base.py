@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from sk_dive._data.checks import check_fitted, check_samples
 from sk_dive._data.class_weight import class_factors
+from sk_dive._data.loss import Loss
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed, draw_seed, is_auto
 from sk_dive._data.rows import chunks, n_rows, take_rows
@@ -38,7 +39,7 @@ from sk_dive._ensemble.scoring import Scoring, check_scorer
 from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
 from sk_dive._ensemble.selection import leaderboard, simplest
 from sk_dive._ensemble.validation import FEWEST_SAMPLES, Fold, Rows, automatic_folds
-from sk_dive._members.aims import aim_of, warn_of_resampling
+from sk_dive._members.aims import members_class_weight
 from sk_dive._members.kinds import needs_of
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import entry_names, kept_entries, listed_estimators
@@ -86,6 +87,8 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
     _task: Task
     #: Whether the members trained on different regions, and so must not be averaged.
     _specialists = False
+    #: Whether those specialists aim away from the mean, without saying so.
+    _lean = False
     #: A sketch that tells new samples from those that the members trained on.
     _seen: Array | None = None
     #: What a constant guess scored on the samples of ``validation_score_``.
@@ -115,12 +118,16 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
             task=task,
             fit_params=fit_params,
             groups=groups,
+            loss=self._loss_for(templates),
         )
         self._task = data.task
         if isinstance(data.task, Classification):
             self.classes_ = data.task.classes
         self.embedding_ = None
         return data
+
+    def _loss_for(self, templates: list[Estimator]) -> Loss | None:
+        return None
 
     def _check_parts(self, templates: list[Estimator]) -> None:
         self._check_names()
@@ -142,13 +149,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         class_weight = getattr(self, "class_weight", None)
         members = listed_estimators(self._spec)
         if class_weight is None and is_classifier(self):
-            class_weight = aim_of(members).class_weight
-            if (
-                class_weight is None
-                and self.scoring is None
-                and is_auto(self.aggregator)
-            ):
-                warn_of_resampling(members)
+            class_weight = members_class_weight(members, data, self._seed)
         return data.with_class_weight(class_factors(class_weight, data))
 
     def _set_members(
@@ -188,7 +189,8 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
             embedding = self.embedding_ = self.embedding_ or self._new_embedding(data)
         reader = reader_for(aggregator, keeps_mean=keeps_mean)
         shown = self._shown(data, np.arange(len(data)), embedding, outputs_of, reader)
-        fit_aggregator(aggregator, shown, keeps_mean=keeps_mean)
+        lean = self._lean if self._specialists else shown.members_lean()
+        fit_aggregator(aggregator, shown, keeps_mean=keeps_mean, lean=lean)
         self.aggregator_ = aggregator
         self.aggregator_samples_ = data.source[shown.rows]
 
@@ -206,8 +208,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         Z = np.empty((len(rows), 0))
         Z = Z if embedding is None else embedding.transform(take_rows(data.X, rows))
         outputs = self._active_outputs(data, rows, outputs_of)
-        pairs = Pairs.complete(len(self._active))
-        return Shown(rows, Z, outputs, data.y[rows], data.weight[rows], pairs)
+        return Shown.of(data, rows, Z, outputs, Pairs.complete(len(self._active)))
 
     def _choose_aggregator(
         self,
@@ -396,6 +397,8 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
     def _combined(self, routed: Routed) -> Array:
         """Return the aggregator's answer, or own up where no member has one."""
         answer = self.aggregator_.combine(routed.outputs, routed.weights)
+        if self._task.loss:
+            answer = np.maximum(answer, self._task.loss.floor)
         if routed.unanswered.any():
             labels = isinstance(self._task, Classification)
             answer[routed.unanswered] = 1 / answer.shape[1] if labels else np.nan

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
+from sk_dive._data.loss import weighted_quantile
 from sk_dive._data.types import Array
 from sk_dive.aggregation._mixing import correct, shares, temper
 
@@ -18,6 +19,8 @@ from sk_dive.aggregation._mixing import correct, shares, temper
 _SHARPNESS = (-3.5, 1.2), 4.0
 #: The same for the logarithm of a class's scale.
 _LOG_SCALE = (-5.0, 5.0), 1.0
+#: A scale must be positive, even for a quantile that is 0 everywhere.
+_LEAST_SCALE = 1e-9
 
 
 def fit_temperature(proba: Array, y: Array, weight: Array, n: float) -> dict[str, Any]:
@@ -75,6 +78,23 @@ def fit_mean(answer: Array, y: Array, weight: Array, aggregator: Any) -> dict[st
 
     best = _least(loss_and_gradient, [_LOG_SCALE] * n_classes, 1 / len(y))
     return {"scale": _plain(np.exp(best).round(3))}
+
+
+def fit_quantile(
+    answer: Array, y: Array, weight: Array, level: float
+) -> dict[str, Any]:
+    """Return the parameters under which validation answers have the least pinball loss.
+
+    Members fit a quantile too closely on their own samples, so those cannot tell it.
+    """
+    scale, offset = np.ones(y.shape[1]), np.zeros(y.shape[1])
+    for target, (said, true) in enumerate(zip(answer.T, y.T, strict=True)):
+        if true.min() < 0:
+            offset[target] = weighted_quantile(true - said, weight, level)
+        elif (up := said > 0).any():  # It is scaled, so that it stays positive.
+            ratio = weighted_quantile(true[up] / said[up], (weight * said)[up], level)
+            scale[target] = max(float(ratio), _LEAST_SCALE)
+    return {"scale": _plain(scale), "offset": _plain(offset)}
 
 
 def calibrated(

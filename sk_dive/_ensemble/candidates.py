@@ -109,7 +109,7 @@ def _answer(aggregator: BaseAggregator, fold: FoldOutputs) -> Array:
 def _routers(fold: FoldOutputs) -> Iterator[Answered]:
     """Answer as each router would, with one search for neighbours between them."""
     shown, outputs = fold.training, filled(fold.outputs_val)
-    losses = member_losses(shown.outputs, shown.y).astype(np.float32)
+    losses = member_losses(shown.outputs, shown.y, shown.loss).astype(np.float32)
     order = fold.near.order(rank_members(losses, shown.weight, shown.pairs))
     ways = list(product(_SELECTIONS[shown.pairs.shared], mixings(shown.y)))
     for n_neighbors, power in _NEIGHBORHOODS:

@@ -360,7 +360,7 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     """An ensemble of regressors trained into complementary experts.
 
     It follows the curriculum of :class:`DiverseEnsembleClassifier`, for one target or
-    several. A member's loss is the logarithm of 1 plus its scaled squared error.
+    several. A member's loss is the logarithm of 1 plus its scaled ``loss``.
 
     Parameters
     ----------
@@ -369,9 +369,16 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
         means :class:`sk_dive.nets.DefaultNetRegressor`. A list of regressors or of
         (name, regressor) pairs is blended, and pairs are searched as ``name__param``.
         "tabular" is a list of those nets and of histogram boosting, for raw tables.
+    loss : str, default="auto"
+        "squared_error", "absolute_error", "poisson", "gamma" or "quantile". The default
+        nets and the presets train by it, and the assignment, the router, the blend and
+        the choices go by it. "auto" is the loss that all the members state, and
+        otherwise the squared error. See :doc:`/decisions`.
+    quantile : float, default=None
+        The quantile that ``loss="quantile"`` predicts, between 0 and 1.
     scoring : str or callable, default=None
         The scikit-learn scorer, or its name, that the choices and early stopping raise.
-        With None the choices go by squared error, and all else by R².
+        With None the choices go by ``loss``, and all else by R².
 
     Attributes
     ----------
@@ -403,6 +410,8 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
         estimator: Any = None,
         n_estimators: int | str = "auto",
         *,
+        loss: str = "auto",
+        quantile: float | None = None,
         samples_per_estimator: int | None = None,
         n_stages: int = 4,
         cycles_per_stage: int = 1,
@@ -436,6 +445,8 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
     ) -> None:
         self.estimator = estimator
         self.n_estimators = n_estimators
+        self.loss = loss
+        self.quantile = quantile
         self.samples_per_estimator = samples_per_estimator
         self.n_stages = n_stages
         self.cycles_per_stage = cycles_per_stage

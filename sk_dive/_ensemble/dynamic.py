@@ -370,9 +370,13 @@ class DynamicSelectionRegressor(EnsembleRegressorMixin, DynamicSelection):
     ----------
     estimators : list of regressors or of (name, regressor) pairs
         The members. Pairs are searched as ``name__param``.
+    loss : str, default="auto"
+        As in :class:`DiverseEnsembleRegressor`.
+    quantile : float, default=None
+        The quantile that ``loss="quantile"`` predicts, between 0 and 1.
     scoring : str or callable, default=None
         The scikit-learn scorer, or its name, by which "auto" chooses. With None it
-        chooses by squared error, and reports R².
+        chooses by ``loss``, and reports R².
 
     See Also
     --------
@@ -395,6 +399,8 @@ class DynamicSelectionRegressor(EnsembleRegressorMixin, DynamicSelection):
         self,
         estimators: Any,
         *,
+        loss: str = "auto",
+        quantile: float | None = None,
         aggregator: Any = "auto",
         embedding: Any = "auto",
         cv: Any = 5,
@@ -404,6 +410,8 @@ class DynamicSelectionRegressor(EnsembleRegressorMixin, DynamicSelection):
         random_state: Seed = None,
     ) -> None:
         self.estimators = estimators
+        self.loss = loss
+        self.quantile = quantile
         self.aggregator = aggregator
         self.embedding = embedding
         self.cv = cv
@@ -475,12 +483,10 @@ def _keeps_unanimity(aggregator: Any) -> bool:
 def _check_labels(index: int, known: Array, classes: Array) -> None:
     """Catch a frozen member that was trained on another coding of the labels."""
     theirs, ours = known.tolist(), classes.tolist()
-    message = (
-        f"Frozen member {index} knows the classes {theirs}, and y holds {ours}. The "
-        "members of scikit-learn's forests and Bagging predict class indices; encode y "
-        "as the member saw it, for example with LabelEncoder."
-    )
-    if isinstance(theirs[0], str) != isinstance(ours[0], str):
-        raise ValueError(message)
-    if theirs == list(range(len(ours))) != ours:
-        warnings.warn(message, UserWarning, stacklevel=5)
+    indices = theirs == list(range(len(ours))) != ours
+    if indices or isinstance(theirs[0], str) != isinstance(ours[0], str):
+        raise ValueError(
+            f"Frozen member {index} knows the classes {theirs}, and y holds {ours}. "
+            "The members of scikit-learn's forests and Bagging predict class indices; "
+            "encode y as the member saw it, for example with LabelEncoder."
+        )

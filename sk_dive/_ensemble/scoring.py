@@ -18,7 +18,6 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.digest import digest
 from sk_dive._ensemble.validation import Fold
-from sk_dive._members.aims import aim_of
 from sk_dive._members.fitting import PerSample
 from sk_dive.aggregation._mixing import shares
 
@@ -62,9 +61,9 @@ class Scorer:
 
     Greater is better. The user's scorer states an aim of its own, so it gets the sample
     weights and not the class weights, as it would in a grid search. Without one,
-    the loss follows the ``members``. Numbers that aim at a quantile get its pinball
-    loss. If no member has probabilities, the logarithm of those that are made up for
-    them says little, so they get the Brier score.
+    numbers get the task's loss. If none of the ``members`` has probabilities, the
+    logarithm of those that are made up for them says little, so they get the Brier
+    score.
     """
 
     def __init__(
@@ -80,7 +79,6 @@ class Scorer:
         self.weight = np.concatenate([part.weight for part in parts])
         self.calibration_weight = np.concatenate(list(map(_calibration_weight, folds)))
         self.n_samples = sum(part.n_repeated for part in parts)
-        self.quantile = aim_of(members).quantile if self.y.ndim == 2 else None
         self._brier = bool(members) and not any(
             hasattr(m, "predict_proba") for m in members
         )
@@ -89,10 +87,10 @@ class Scorer:
         self._fold = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         unit = np.concatenate([units(part) for part in parts])
         self._block = fold_numbers(self.y, unit, _BLOCKS, 0)
-        if self.y.ndim == 2:
+        if self.task.loss:
             targets = np.vstack([folds[0].training.y, self.y])
             self._range = targets.min(axis=0), targets.max(axis=0)
-            self._variance = np.where(targets.var(axis=0) > 0, targets.var(axis=0), 1)
+            self._baseline = self.task.loss.baseline(targets)
         if self._scorer:
             self._X, self._rows, self._own_weight = _unmerged(parts)
             self._params = _scorer_params(params or {}, parts)
@@ -184,16 +182,15 @@ class Scorer:
         return f"which hold the classes {self.task.decode(np.unique(self.y)).tolist()}"
 
     def _losses(self, answer: Array) -> Array:
-        if self.y.ndim == 1:
+        if (loss := self.task.loss) is None:
             truth = answer[np.arange(len(answer)), self.y]
             if self._brier:
                 return (answer**2).sum(axis=1) - 2 * truth + 1
             return -np.log(np.maximum(truth, _LEAST_PROBABILITY))
         # Within the targets' range, so that no wild answer to an outlier decides alone.
-        errors = (self.y - np.clip(answer, *self._range)) / np.sqrt(self._variance)
-        if self.quantile is None:
-            return (errors**2).mean(axis=1)
-        return (errors * (self.quantile - (errors < 0))).mean(axis=1)
+        return (loss(self.y, np.clip(answer, *self._range)) / self._baseline).mean(
+            axis=1
+        )
 
     def _ask_scorer(self, answer: Array, kept: Array) -> float:
         """Return NaN for an answer that has no score, such as a deviance below 0."""
@@ -320,4 +317,4 @@ class _Classifier(ClassifierMixin, _Answered):
 
 class _Regressor(RegressorMixin, _Answered):
     def predict(self, X: Samples) -> Array:
-        return self.task.decode(self._recall(X))
+        return self.task.decode(np.maximum(self._recall(X), self.task.loss.floor))

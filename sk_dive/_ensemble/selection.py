@@ -8,7 +8,12 @@ import numpy as np
 from sklearn.base import clone
 
 from sk_dive._data.types import Array
-from sk_dive._ensemble.calibration import calibrated, fit_mean, fit_temperature
+from sk_dive._ensemble.calibration import (
+    calibrated,
+    fit_mean,
+    fit_quantile,
+    fit_temperature,
+)
 from sk_dive._ensemble.scoring import Scorer, standard_error
 from sk_dive.aggregation import BaseAggregator
 
@@ -129,13 +134,16 @@ def _calibration(
 ) -> tuple[dict[str, Any], Array]:
     """Return the parameters that calibrate an answer, and the answer to score.
 
-    The final members get their mean from their own samples. So a number is scored
+    The final members get their mean from their own samples. So a mean is scored
     uncorrected: its miss on these samples may be the drift that validation must show.
     """
     y, weight = scorer.y, scorer.calibration_weight
-    if scorer.quantile is not None or not weight.any():
+    if not weight.any():
         return {}, raw
-    if y.ndim == 2:
+    if (loss := scorer.task.loss) is None:
+        params = fit_temperature(raw, y, weight, scorer.n_samples)
+    elif loss.level is None:
         return fit_mean(raw, y, weight, aggregator), raw
-    params = fit_temperature(raw, y, weight, scorer.n_samples)
+    else:
+        params = fit_quantile(raw, y, weight, loss.level)
     return params, calibrated(raw, y, **params)

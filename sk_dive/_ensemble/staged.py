@@ -322,7 +322,7 @@ class StagedEnsemble(BaseEnsemble):
     def _set_model(self, model: Model, *, warm: bool) -> None:
         self._set_members(model.members, model.active)
         self._places, self._stopped = model.places, model.stopped
-        self._specialists = model.lead.recipe.specialists
+        self._specialists, self._lean = model.lead.recipe.specialists, model.lean
         self.embedding_, self.engine_ = model.embedding, model.engine
         self.aggregator_ = model.aggregator
         self.aggregator_samples_ = model.aggregator_samples

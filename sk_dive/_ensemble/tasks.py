@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
+from sk_dive._data.loss import Loss
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.task import Task
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.routing import Routed
+from sk_dive._members.aims import members_loss
 from sk_dive._members.kinds import has_tags, is_net, offers_std
 from sk_dive._members.pool import member_stds
 from sk_dive._members.spec import listed_estimators
@@ -113,6 +115,12 @@ class EnsembleRegressorMixin(RegressorMixin):
     _task: Task
     aggregator_: BaseAggregator
     estimators_: list[Estimator]
+    loss: str
+    quantile: float | None
+
+    def _loss_for(self, templates: list[Estimator]) -> Loss:
+        loss = Loss.of(self.loss, self.quantile)
+        return members_loss(templates) if loss == Loss() else loss
 
     def predict(
         self, X: Samples, return_std: bool = False

@@ -225,9 +225,7 @@ class Run:
             outputs = outputs[:, members.trained[: pairs.width]]
             pairs = Pairs.complete(outputs.shape[1])
         Z = self.Z[rows] if aggregator.needs_embedding else np.empty((len(rows), 0))
-        return Shown(
-            rows, Z, outputs, data.y[rows], data.weight[rows], pairs.take(rows)
-        )
+        return Shown.of(data, rows, Z, outputs, pairs.take(rows))
 
     def ask(self, X: Samples, pairs: Pairs, asked: Array | None = None) -> Array:
         """Ask trained members about other samples. One that cannot answer gives NaN."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from sk_dive._data.loss import Loss
 from sk_dive._data.rows import CHUNK_CELLS
 from sk_dive._data.splits import holders
 from sk_dive._data.task import Classification
@@ -73,7 +74,8 @@ class PerSample:
 def fit_afresh(data: TrainingSet, config: MemberConfig, subset: Subset) -> Estimator:
     """Fit a fresh copy on the subset, in the first way that it accepts."""
     own, validation = replace(data.subset(subset.rows), weight=subset.weight), None
-    if own.y.ndim == 1 and own.y.min() == own.y.max():
+    no_counts = own.task.loss == Loss("poisson") and not own.y.any()
+    if no_counts or (own.y.ndim == 1 and own.y.min() == own.y.max()):
         return stand_in(own, own.weight)
     if takes_validation(config.template):
         own, validation = _split_for_stopping(config, own)
@@ -170,7 +172,7 @@ def _fit(
     with warnings.catch_warnings(), _inner_nets_apart(member, config, own):
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
-        if is_fitted_by_steps(member):
+        if is_fitted_by_steps(member, params):
             fit_by_steps(member, own, validation, targets, params)
         else:
             member.fit(own.X, targets(own.y), **group_params(member, own) | params)

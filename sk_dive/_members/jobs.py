@@ -9,7 +9,7 @@ from sk_dive._data.progress_bar import progress_bar
 from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.aims import aim_of
+from sk_dive._members.aims import weighs_classes
 from sk_dive._members.fitting import MemberConfig, continue_fit, fit_afresh
 from sk_dive._members.pool import NOT_FINITE, answer, answer_where_able
 from sk_dive._members.trainer import Subset, blame
@@ -92,7 +92,7 @@ def _as_seen_by(
     """Return the data and the weights, less class weights if the member has its own."""
     weight = data.weight.copy()
     weight[subset.rows] = subset.weight
-    if data.class_weight is None or aim_of([config.template]).class_weight is None:
+    if data.class_weight is None or not weighs_classes(config.template):
         return data, weight
     plain = data.without_class_weight
     return replace(data, weight=plain(data.weight), class_weight=None), plain(weight)

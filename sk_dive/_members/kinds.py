@@ -1,6 +1,6 @@
 """What kind of member an estimator is, and what that kind can take."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from inspect import signature
 from typing import Any
 
@@ -84,6 +84,25 @@ def last_step(member: Estimator) -> Estimator:
     return last_step(member[-1]) if isinstance(member, Pipeline) else member
 
 
+def transformers(member: Estimator) -> list[Estimator]:
+    """Return the steps before the last, of a pipeline and of any that ends it."""
+    if not isinstance(member, Pipeline):
+        return []
+    *first, last = (step for _, step in member.steps)
+    return [s for s in first if s not in (None, "passthrough")] + transformers(last)
+
+
+def wrapped(model: Estimator) -> list[Estimator]:
+    """Return the unfitted models by which a meta-estimator answers."""
+    params = model.get_params(deep=False)
+    for name in "final_estimator", "estimator", "regressor", "estimators":
+        if name in params:
+            inner = params[name] if isinstance(params[name], list) else [params[name]]
+            inner = [own[-1] if isinstance(own, tuple) else own for own in inner]
+            return [own for own in inner if hasattr(own, "get_params")]
+    return []
+
+
 def reads_tables(member: Estimator) -> bool:
     """Tell whether a member starts with our table encoder."""
     first = member[0] if isinstance(member, Pipeline) else None
@@ -117,21 +136,19 @@ def takes_validation(member: Estimator) -> bool:
     )
 
 
-def is_fitted_by_steps(member: Estimator) -> bool:
+def is_fitted_by_steps(member: Estimator, params: Collection[str]) -> bool:
     """Tell whether the ensemble, and not a pipeline's own ``fit``, calls each step.
 
-    Before scikit-learn 1.7 the boosting of "tabular" takes no ``X_val``, but it must
-    still get the weights, and its encoder the groups.
+    A pipeline hands on weights and groups only if they are requested by metadata
+    routing, as all other fit ``params`` are.
     """
-    return (
-        takes_validation(member)
-        or takes_encoded(member)
-        or (
-            type(member) is Pipeline
-            and reads_tables(member)
-            and getattr(last_step(member), "early_stopping", None) is True
-        )
+    unrouted = (
+        type(member) is Pipeline
+        and (bool(params) or reads_tables(member))
+        and set(params) <= {"sample_weight"}
+        and not _requests_weights(member, "fit")
     )
+    return unrouted or takes_validation(member) or takes_encoded(member)
 
 
 def offers_std(member: Estimator) -> bool:
@@ -147,7 +164,8 @@ def counts_rows(member: Estimator) -> bool:
         "min_child_samples": 1,
         "class_weight": None,
     }
-    return any(
+    unweighted = (not _names_weights(step.fit) for step in transformers(member))
+    return any(unweighted) or any(
         value != harmless[name] and not isinstance(value, dict)
         for key, value in member.get_params(deep=True).items()
         if (name := key.rpartition("__")[2]) in harmless
@@ -168,12 +186,9 @@ def params_named(member: Estimator, name: str) -> dict[str, Any]:
 
 def takes_weights(member: Estimator, method: str = "fit") -> bool:
     """Tell whether ``method`` accepts ``sample_weight``."""
-    member = last_step(member) if is_fitted_by_steps(member) else member
-    if "sample_weight" in signature(getattr(member, method)).parameters:
-        return True
-    return get_config()["enable_metadata_routing"] and bool(
-        get_routing_for_object(member).consumes(method, ["sample_weight"])
-    )
+    if is_fitted_by_steps(member, ["sample_weight"]):
+        member = last_step(member)
+    return _names_weights(getattr(member, method)) or _requests_weights(member, method)
 
 
 def needs_of(members: Sequence[Estimator]) -> Needs:
@@ -194,6 +209,16 @@ def needs_of(members: Sequence[Estimator]) -> Needs:
             finite |= not tags.allow_nan
             dense |= not tags.sparse
     return Needs(numbers, finite, dense)
+
+
+def _names_weights(method: Any) -> bool:
+    return "sample_weight" in signature(method).parameters
+
+
+def _requests_weights(member: Estimator, method: str) -> bool:
+    return get_config()["enable_metadata_routing"] and bool(
+        get_routing_for_object(member).consumes(method, ["sample_weight"])
+    )
 
 
 def _is_plain(member: Estimator) -> bool:

@@ -166,16 +166,16 @@ class Members:
         A net answers from its random start. Any other member that has not trained
         yet has the greatest loss everywhere. A sample that is not measured has NaN.
         """
-        y, width = self.data.y, self.pairs.width
+        y, width, loss = self.data.y, self.pairs.width, self.data.task.loss
         if self._losses is None:
             self._losses = np.full((len(y), width), np.nan, dtype=np.float32)
             self._losses[self.measured] = MAX_LOSS
-        unit = error_unit(y) if y.ndim == 2 else None
+        unit = error_unit(y, loss) if y.ndim == 2 else None
         fresh_nets = ~self.trained & [is_net(member) for member in self._templates]
         if (stale := self._stale | fresh_nets).any():
             for part in chunks(len(self.measured), width * self.data.task.n_outputs):
                 rows = self.measured[part]
-                new = member_losses(self.outputs(rows, stale), y[rows], unit)
+                new = member_losses(self.outputs(rows, stale), y[rows], loss, unit)
                 renewed = stale[self.pairs.take(rows).members]
                 self._losses[rows] = np.where(renewed, new, self._losses[rows])
         self._stale[:] = False

@@ -36,7 +36,7 @@ def ways_to_weigh(
         too_many = given.sum() > max(_MAX_REPEATS, 2 * n_rows)
         if (weight == 1).all() or (given % 1).any() or too_many:
             return
-    yield np.repeat(np.arange(len(own)), _repeats(own, most)), None
+    yield as_rows(own, most), None
 
 
 def check_repeats(index: int, member: Estimator, data: TrainingSet) -> None:
@@ -60,8 +60,8 @@ def check_repeats(index: int, member: Estimator, data: TrainingSet) -> None:
         raise ValueError(
             f"{name} takes no sample_weight, and a weight of {fractional[0]} cannot be "
             "given to it as repeated samples; pass whole-number weights, or a member "
-            "that takes them (a Pipeline does once its steps request them by metadata "
-            "routing)."
+            "that takes them (a Pipeline does if its last step does, and under "
+            "metadata routing requests them)."
         )
 
 
@@ -73,8 +73,8 @@ def _copies(own: TrainingSet, weight: Array, most: int) -> Array:
     return 1 + ((weight - 1) * share).astype(np.intp)
 
 
-def _repeats(own: TrainingSet, most: int | None) -> Array:
-    """Turn weights into repeats, of which the lightest class has its own number.
+def as_rows(own: TrainingSet, most: int | None) -> Array:
+    """Turn weights into repeated rows, of which the lightest class has its own number.
 
     If they would be more than ``most``, all are scaled down. What is left over of a
     whole number is carried to the next sample of the class.
@@ -82,4 +82,4 @@ def _repeats(own: TrainingSet, most: int | None) -> Array:
     order = np.argsort(own.y, kind="stable") if own.y.ndim == 1 else np.arange(len(own))
     total = np.cumsum(own.weight[order] / own.class_factor.min())
     total = (total * min(1, (most or np.inf) / total[-1])).round()
-    return np.diff(total, prepend=0).astype(np.intp)[np.argsort(order)]
+    return np.sort(np.repeat(order, np.diff(total, prepend=0).astype(np.intp)))

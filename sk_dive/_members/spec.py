@@ -1,15 +1,14 @@
 """The ``estimator`` parameter: one estimator, a list, or named pairs."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import get_tags
 
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import has_tags, is_net, last_step, parts_of, unfrozen
+from sk_dive._members.aims import has_threshold
+from sk_dive._members.kinds import has_tags, is_net, last_step, unfrozen
 
 
 def default_net(*, labels: bool) -> Estimator:
@@ -74,31 +73,24 @@ def templates(
                 f"{name}={model!r} is not valid; pass an instance of a scikit-learn "
                 f"compatible {kind}, or a list of them."
             )
+        if has_threshold(model):
+            raise ValueError(
+                f"{name}={model!r} has a decision threshold, which would be lost, "
+                "since an ensemble reads only probabilities; put the threshold around "
+                "the ensemble instead."
+            )
         if has_tags(model) and get_tags(model).input_tags.pairwise:
             raise ValueError(
                 f"{name}={model!r} takes X as a square matrix of pairs, of which a "
                 "member cannot get some rows; pass features, and a kernel or metric "
                 "that is not 'precomputed'."
             )
-    if any(map(_has_threshold, listed)):
-        warnings.warn(
-            "A member has a decision threshold, which is ignored, since an ensemble "
-            "reads only probabilities; put the threshold around the ensemble instead.",
-            UserWarning,
-            stacklevel=2,
-        )
     if any(map(is_net, listed)):
         from sk_dive._members.skorch import check_net
 
         for net in filter(is_net, listed):
             check_net(net)
     return [listed[index % len(listed)] for index in range(n_members)]
-
-
-def _has_threshold(model: Estimator) -> bool:
-    kinds = FixedThresholdClassifier, TunedThresholdClassifierCV
-    parts = parts_of(unfrozen(model))
-    return any(isinstance(part, kinds) for part in parts)
 
 
 def _is_pair(entry: Any) -> bool:

@@ -7,7 +7,6 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from sk_dive._data.rows import own_copy, take_rows
 from sk_dive._data.splits import common, validation_folds
@@ -20,6 +19,7 @@ from sk_dive._members.kinds import (
     last_step,
     takes_eval_set,
     takes_validation,
+    transformers,
 )
 from sk_dive._members.trainer import as_repeats
 
@@ -63,10 +63,14 @@ def fit_by_steps(
     A pipeline hands on ``X_val`` only under metadata routing, so its steps are fitted
     here, each with those of the parameters that it names.
     """
-    X, y, steps = own.X, targets(own.y), _transformers(member)
+    X, y, steps = own.X, targets(own.y), transformers(member)
     shared = {"groups": own.group, **params}
     for step in steps:
-        X = step.fit_transform(X, y, **_named(step.fit, shared))
+        own_params = _named(step.fit, shared)
+        if hasattr(step, "fit_transform"):
+            X = step.fit_transform(X, y, **own_params)
+        else:
+            X = step.fit(X, y, **own_params).transform(X)
     model = last_step(member)
     if validation is not None:
         X_val = reduce(lambda Z, step: step.transform(Z), steps, own_copy(validation.X))
@@ -90,14 +94,6 @@ def _validation_params(
     # XGBoost prints the score of every round unless it is told not to.
     prints = "verbose" in names and names["verbose"].default is True
     return {"eval_set": [(X, y)]} | ({"verbose": False} if prints else {})
-
-
-def _transformers(member: Estimator) -> list[Estimator]:
-    if not isinstance(member, Pipeline):
-        return []
-    *first, (_, last) = member.steps
-    steps = [step for _, step in first if step not in (None, "passthrough")]
-    return steps + _transformers(last)
 
 
 def _named(method: Any, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from sk_dive._data.rows import (
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.copies import fresh_copy, seeded
-from sk_dive._members.kinds import is_frozen, unfrozen
+from sk_dive._members.kinds import is_frozen, last_step, transformers, unfrozen, wrapped
 
 #: The test takes a transform a column, so wider X is not tested.
 _MAX_COLUMNS = 1000
@@ -44,31 +44,35 @@ def used_columns(
     members = [
         m for m in members if not isinstance(m, DummyClassifier | DummyRegressor)
     ]
-    if shape[1] > _MAX_COLUMNS or not all(len(_steps(m)) > 1 for m in members):
+    # A wrapper holds an unfitted pipeline, even if it is frozen.
+    chains = [
+        (steps, is_frozen(m) and isinstance(unfrozen(m), Pipeline))
+        for m in members
+        for steps in _chains(m)
+    ]
+    if shape[1] > _MAX_COLUMNS or not all(steps for steps, _ in chains):
         return None
     data = data.subset(np.random.default_rng(seed).permutation(len(data))[:_MANY])
     unused, tested = list(range(shape[1])), set()
     with warnings.catch_warnings(action="ignore"):
-        for member in members:
-            steps = [step for step in _steps(member)[:-1] if hasattr(step, "transform")]
-            if not is_frozen(member):
+        for steps, fitted in chains:
+            if not fitted:
                 steps = [seeded(step, seed) for step in steps]
             if (key := _identity(steps)) not in tested:
                 tested.add(key)
-                unused = _unused(steps, is_frozen(member), data, unused)
+                unused = _unused(steps, fitted, data, unused)
             if not unused:
                 return None
     used = np.setdiff1d(np.arange(shape[1]), unused)
     return used if len(used) else None
 
 
-def _steps(member: Estimator) -> list[Estimator]:
-    """Return the steps of a pipeline and of those inside it, in order."""
+def _chains(member: Estimator) -> list[list[Estimator]]:
+    """Return the steps that X takes to each model inside a member."""
     model = unfrozen(member)
-    if not isinstance(model, Pipeline):
-        return [member]
-    *first, last = (step for _, step in model.steps)
-    return [*first, *(_steps(last) if isinstance(last, Pipeline) else [last])]
+    first = [step for step in transformers(model) if hasattr(step, "transform")]
+    inner = [chain for own in wrapped(last_step(model)) for chain in _chains(own)]
+    return [first + chain for chain in inner or [[]]]
 
 
 def _identity(steps: list[Estimator]) -> object:

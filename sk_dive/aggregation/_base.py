@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from sk_dive._data.loss import Loss
 from sk_dive._data.params import check_choice, check_number, draw_seed
 from sk_dive._data.saving import Versioned
 from sk_dive._data.types import Array
@@ -52,6 +53,8 @@ class BaseAggregator(Versioned, BaseEstimator):
     needs_outputs = True
     has_member_weights = True
     supports_regression = True
+    #: The loss by which routers judge numbers. An ensemble sets its own.
+    _loss: Loss | None = None
 
     def fit(
         self, Z: Array, outputs: Array, y: Array, sample_weight: Array | None = None

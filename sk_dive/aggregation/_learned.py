@@ -40,7 +40,7 @@ class NetRouter(CalibratedAggregator):
         self.random_state = random_state
 
     def _fit(self, Z: Array, outputs: Array, y: Array, weight: Array) -> None:
-        losses = member_losses(outputs, y)
+        losses = member_losses(outputs, y, self._loss)
         self.network_ = train_network(
             Z,
             losses,

@@ -166,4 +166,6 @@ class DCSKNN(NeighborRouter, CalibratedAggregator):
     def _record(self, outputs: Array, y: Array) -> None:
         self._record_losses(outputs, y)
         ranking = self.ranking_ if self.candidates_ is None else None
-        self.best_ = top_mask(-member_losses(outputs, y), self.top_k, ranking)
+        self.best_ = top_mask(
+            -member_losses(outputs, y, self._loss), self.top_k, ranking
+        )

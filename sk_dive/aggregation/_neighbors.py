@@ -139,7 +139,7 @@ class NeighborRouter(BuiltInAggregator):
         raise NotImplementedError
 
     def _record_losses(self, outputs: Array, y: Array) -> None:
-        self.losses_ = member_losses(outputs, y).astype(np.float32)
+        self.losses_ = member_losses(outputs, y, self._loss).astype(np.float32)
         self.ranking_ = rank_members(self.losses_, self.sample_weight_, self._pairs)
 
     def _weigh(self, near: Neighborhood) -> Array:

@@ -132,7 +132,7 @@ def test_members_trained_on_class_indices_are_pointed_out():
     model = selector([FrozenEstimator(GaussianNB().fit(X, indices))])
     with pytest.raises(ValueError, match=r"member 0 knows .*\[0, 1, 2\].*LabelEncoder"):
         model.fit(X, y)
-    with pytest.warns(UserWarning, match="LabelEncoder"):
+    with pytest.raises(ValueError, match="LabelEncoder"):
         model.fit(X, indices + 1)
 
 
@@ -226,7 +226,7 @@ def test_a_members_decision_threshold_is_not_dropped_in_silence(frozen):
     X, y, _, _ = table(n_classes=2)
     member = make_pipeline(FixedThresholdClassifier(GaussianNB(), threshold=0.2))
     member = FrozenEstimator(member.fit(X, y)) if frozen else member
-    with pytest.warns(UserWarning, match="threshold around the ensemble"):
+    with pytest.raises(ValueError, match="threshold around the ensemble"):
         DynamicSelectionClassifier([member], aggregator="vote").fit(X, y)
 
 

@@ -30,7 +30,6 @@ from sk_dive import (
     DynamicSelectionClassifier,
     RandInitEnsembleClassifier,
 )
-from sk_dive._members.aims import aim_of
 from sk_dive._members.copies import fresh_copy, seeded
 from tests.members.zoo import small
 
@@ -300,57 +299,3 @@ def test_class_weights_under_another_name_are_not_undone(library, name, params):
     member = kind(n_estimators=30, max_depth=1, n_jobs=1, **params)
     model = DiverseEnsembleClassifier(member, 2, n_stages=1, random_state=0).fit(X, y)
     assert model.predict(X)[y == 1].mean() > 0.5
-
-
-class Resamples(Wrapper):
-    def __init__(self, sampling_strategy="auto"):
-        self.sampling_strategy = sampling_strategy
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_member_that_resamples_is_warned_of_until_the_aim_is_stated():
-    model = DiverseEnsembleClassifier(Resamples(), 2, n_stages=1)
-    with pytest.warns(UserWarning, match="class_weight='balanced'"):
-        model.fit(X[:40], Y[:40])
-    model.set_params(class_weight="balanced").fit(X[:40], Y[:40])
-
-
-class Params(BaseEstimator):
-    def __init__(self, **params):
-        self.params = params
-
-    def get_params(self, deep=True):
-        return self.params
-
-
-@pytest.mark.parametrize(
-    ("params", "level"),
-    [
-        ({"loss_function": "Quantile:alpha=0.8"}, 0.8),
-        ({"loss_function": "Quantile"}, 0.5),
-        ({"loss_function": "MAE"}, 0.5),
-        ({"loss_function": "RMSE"}, None),
-        ({"objective": "quantile"}, 0.9),
-        ({"objective": "quantile", "alpha": 0.2}, 0.2),
-        ({"objective": "reg:quantileerror", "quantile_alpha": 0.3}, 0.3),
-        ({"loss": "huber", "alpha": 0.9}, None),
-        ({"alpha": 0.9}, None),
-    ],
-)
-def test_a_quantile_is_read_as_each_library_spells_it(params, level):
-    assert aim_of([Params(**params)]).quantile == level
-
-
-@pytest.mark.parametrize(
-    ("params", "class_weight"),
-    [
-        ({"class_weights": [1, 8]}, (1, 8)),
-        ({"class_weights": {"a": 8}}, {"a": 8}),
-        ({"auto_class_weights": "Balanced"}, "balanced"),
-        ({"auto_class_weights": "SqrtBalanced"}, None),
-        ({"class_weight": [{0: 1}, {0: 2}]}, None),
-        ({"scale_pos_weight": 1, "is_unbalance": False}, None),
-    ],
-)
-def test_class_weights_are_read_as_each_library_spells_them(params, class_weight):
-    assert aim_of([Params(**params)]).class_weight == class_weight
