@@ -43,6 +43,7 @@ _YEAR = 365.25 * 86_400
 _LIMIT = re.compile(r"[<>≤≥~≈]|\d\+")
 _PADDED = re.compile(r"\s*0\d+\s*")
 _EMPTY = Reading("drop", reason="it is empty")
+_MARKED = re.compile(r"\d[.,]\d")
 _DOLLARS = re.compile("[$£¥₹]")
 
 
@@ -145,7 +146,7 @@ def _are_few(strays: list[str], n_values: int, kind: str = "number") -> bool:
 
 def _are_codes(texts: list[str], odd: list[str], n_cells: int) -> bool:
     """Tell whether what looks like numbers is "007", or a few levels such as "3+"."""
-    if any(map(_PADDED.fullmatch, texts)) and not re.search("[.,]", "".join(texts)):
+    if any(map(_PADDED.fullmatch, texts)) and not any(map(_MARKED.search, texts)):
         return True
     if n_cells > _FEW_VALUES:
         return False

@@ -169,6 +169,7 @@ def test_a_batch_in_another_order_of_day_and_month_is_refused():
     "levels",
     [
         ["007", "010", "123"],
+        [*(f"{code:03}" for code in range(12)), "n.a."],
         [0, 1, 2, 3, "4+"],
         ["0-9", "10-19", "20-29"],
         ["Jan", "Feb", "May"],
