@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import onnx
@@ -238,8 +239,13 @@ def test_every_kind_of_time_is_served_as_a_value_and_as_a_level(kind, dtype):
     served_by_levels(TIMES[kind], dtype)
 
 
-def test_levels_of_float32_are_served():
-    assert served_by_levels(np.arange(5, dtype=np.float32) / 10, "category") == 1
+@pytest.mark.parametrize(
+    "levels",
+    [np.arange(5, dtype="f4") / 10, np.array([Decimal(f"{i}.10") for i in range(5)])],
+    ids=["float32", "decimals"],
+)
+def test_levels_with_fractions_are_served(levels):
+    assert served_by_levels(levels, "category") == 1
 
 
 def test_respelled_levels_are_served_and_those_that_differ_by_case_stay_apart():
