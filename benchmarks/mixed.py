@@ -8,6 +8,7 @@ Each table's last column is the target, and the tables of a folder named "regres
 have numbers there. At most 6,000 rows are split 75/25 by each seed, then imputed,
 standardised and one-hot encoded. The loss is the log loss or the RMSE. Results are kept
 in ``--out``, so a run can be stopped, shared among processes, and printed again.
+Boosting and nets take long, so they use only the first seed.
 """
 
 import argparse
@@ -128,10 +129,10 @@ def report_losses(out, paths, kinds, seeds):
     times = []
     for kind in kinds:
         peers = ["rand_init"] if kind == "net" else ["alone", "bagging"]
-        seconds = []
+        seconds, splits = [], seeds[:1] if kind in ("boosting", "net") else seeds
         for path in paths:
             runs = [
-                [result(out, path, kind, method, seed) for seed in seeds]
+                [result(out, path, kind, method, seed) for seed in splits]
                 for method in ["ours", *peers]
             ]
             ours, *others = np.array([[r["losses"] for r in run] for run in runs])

@@ -317,10 +317,13 @@ def _final_part(search: Search, trial: Trial) -> Part:
     training = split.folds[largest(split.folds)].training
     if search.plan.specialists and split.sliver and not kept.refused:
         return Part(recipe, training, kept)
-    # One automatic fold holds most of the samples, which is enough for an embedding.
-    embedding = kept.embedding if split.automatic and not split.folds[1:] else None
+    # The router was tuned to the fold's regions, and may not suit others. So they are
+    # kept, unless the fold lacks too many samples.
+    start = State()
+    if split.automatic and 4 * len(training) > 3 * len(split.data):
+        start = State(embedding=kept.embedding, centres=kept.centres)
     try:
-        return _trained_on_all(search, recipe, kept.position, embedding)
+        return _trained_on_all(search, recipe, kept.position, start)
     except OutOfTime:
         return Part(recipe, training, kept)
 
@@ -330,7 +333,7 @@ def _unvalidated(search: Search, failure: str = "") -> Model:
     recipe, split = search.plan.whole, search.split
     search.context.setup.clock.enforced = recipe.name in search.progress.finals
     with suppress(OutOfTime):
-        _trained_on_all(search, recipe, len(recipe.steps))
+        _trained_on_all(search, recipe, len(recipe.steps), State())
     part = Part(recipe, split.data, search.progress.finals[recipe.name])
     aggregator = search.rules.aggregator.unvalidated(specialists=recipe.specialists)
     model = _assembled(search, [part], aggregator, {})
@@ -343,15 +346,9 @@ def _unvalidated(search: Search, failure: str = "") -> Model:
     return model
 
 
-def _trained_on_all(
-    search: Search, recipe: Recipe, n_steps: int, embedding: Any = None
-) -> Part:
-    progress, clock, data = (
-        search.progress,
-        search.context.setup.clock,
-        search.split.data,
-    )
-    state = progress.finals.get(recipe.name, State(embedding=embedding))
+def _trained_on_all(search: Search, recipe: Recipe, n_steps: int, start: State) -> Part:
+    progress, data = search.progress, search.split.data
+    state, clock = progress.finals.get(recipe.name, start), search.context.setup.clock
     if state.position < n_steps:
         clock.check()
         progress_bar().begin(f"Fitting {recipe.name} on all samples")

@@ -1,6 +1,6 @@
 """Which samples the members hold before any loss is measured."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -20,18 +20,12 @@ GENERAL = "all", "bagging", "bootstrap", "folds", "subsets"
 N_FOLDS = 5
 
 
-def start_weights(
-    init: str,
-    size: float,
-    data: TrainingSet,
-    Z: Array | None,
-    members: Sequence[Estimator],
-    seed: int,
+def general_start(
+    init: str, size: float, data: TrainingSet, members: Sequence[Estimator], seed: int
 ) -> Array:
-    """Return how much each member trains on each sample, as (n_samples, n_members).
+    """Return how much each generalist trains on each sample, as (n_samples, n_members).
 
-    ``size`` is the draws a member for "bagging", and the members a sample for
-    "kmeans" and "cells". Only "bagging" may leave a sample to no member.
+    ``size`` is the draws a member for "bagging", which alone may leave a sample out.
     """
     m, everything = len(members), data.weight[:, None]
     weight = data.without_class_weight(data.weight)
@@ -44,14 +38,9 @@ def start_weights(
         return (held | common(data)[:, None]) * everything
     if init == "bagging":
         return bootstrap(weight, m, size, seed) * data.class_factor[:, None]
-    if init == "bootstrap":
-        drawn = balanced_bootstrap(weight, m, seed) * data.class_factor[:, None]
-        # A member that stops early differs from the others by the fold it stops on.
-        return np.where(list(map(takes_validation, members)), everything, drawn)
-    assert Z is not None
-    if init == "kmeans":
-        return regions(Z, m, int(size), seed) * everything
-    return cells(Z, data.y, m, int(size), seed) * everything
+    drawn = balanced_bootstrap(weight, m, seed) * data.class_factor[:, None]
+    # A member that stops early differs from the others by the fold it stops on.
+    return np.where(list(map(takes_validation, members)), everything, drawn)
 
 
 def member_folds(
@@ -95,31 +84,30 @@ def bootstrap(weight: Array, n_members: int, size: float, seed: int) -> Array:
     return rng.multinomial(size, weight / weight.sum(), n_members).T.astype(float)
 
 
-def regions(Z: Array, n_members: int, per_sample: int, seed: int) -> Array:
-    """Give each sample to its nearest k-means centres, as (n_samples, n_members)."""
+def cluster(Z: Array, n_members: int, seed: int) -> Array:
+    """Return a k-means centre for each member, as (n_members, n_dimensions)."""
     rng = np.random.default_rng(seed)
     points = np.unique(Z[rng.permutation(len(Z))[:_MAX_CLUSTERED]].round(6), axis=0)
     if len(points) > n_members:
         points = KMeans(n_members, random_state=seed).fit(points).cluster_centers_
-    distances = euclidean_distances(Z, points[np.arange(n_members) % len(points)])
-    nearest = np.argsort(distances, axis=1, kind="stable")[:, :per_sample]
-    chosen = np.zeros(distances.shape, dtype=bool)
-    np.put_along_axis(chosen, nearest, True, axis=1)
-    return chosen
+    return points[np.arange(n_members) % len(points)]
 
 
-def cells(Z: Array, y: Array, n_members: int, per_sample: int, seed: int) -> Array:
+def nearest(Z: Array, centres: Array, per_sample: int) -> Array:
+    """Mark each sample's nearest centres, as (n_samples, n_members)."""
+    order = np.argsort(euclidean_distances(Z, centres), axis=1, kind="stable")
+    return order.argsort(axis=1) < per_sample
+
+
+def cells(Z: Array, y: Array, centres: Mapping[int, Array]) -> Array:
     """Deal each region's classes to different members, as (n_samples, n_members).
 
     A member then holds classes that lie far apart, which even a weak one can tell
-    apart. Numbers have no classes, and are dealt by region alone.
+    apart. There is one deal for each seed in ``centres``.
     """
-    if y.ndim == 2:
-        return regions(Z, n_members, per_sample, seed)
-    chosen = np.zeros((len(y), n_members), dtype=bool)
-    for deal in range(min(per_sample, n_members)):
-        own_seed = derive_seed(seed, deal)
-        region = regions(Z, n_members, 1, own_seed).argmax(axis=1)
-        shift = np.random.default_rng(own_seed).permutation(max(y.max() + 1, n_members))
-        chosen[np.arange(len(y)), (region + shift[y]) % n_members] = True
-    return chosen
+    deals = []
+    for seed, own in centres.items():
+        shift = np.random.default_rng(seed).permutation(max(y.max() + 1, len(own)))
+        member = (nearest(Z, own, 1).argmax(axis=1) + shift[y]) % len(own)
+        deals.append(member[:, None] == np.arange(len(own)))
+    return np.any(deals, axis=0)

@@ -29,7 +29,14 @@ from sk_dive._ensemble.regions import (
     random_subsets,
 )
 from sk_dive._ensemble.seeds import EMBEDDING, MEMBERS, SUBSETS
-from sk_dive._ensemble.starts import GENERAL, member_folds, start_weights
+from sk_dive._ensemble.starts import (
+    GENERAL,
+    cells,
+    cluster,
+    general_start,
+    member_folds,
+    nearest,
+)
 from sk_dive._members.members import Members, MembersState, Setup, copies
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.trainer import MemberError
@@ -68,6 +75,7 @@ class State:
     """A run after ``position`` steps.
 
     An untrained member is None. Some may have ``refused`` samples outside the run.
+    ``centres`` are those of the start's regions, by the seed that found them.
     """
 
     position: int = 0
@@ -77,6 +85,7 @@ class State:
     assignment: Array | None = None
     records: tuple[Record, ...] = ()
     refused: bool = False
+    centres: Mapping[int, Array] | None = None
 
     def copy(self) -> "State":
         """Return a state that further training leaves as it is."""
@@ -119,7 +128,7 @@ class Run:
         self.context, self.recipe, self.data = context, recipe, data
         self.position, self.records = state.position, list(state.records)
         self.assignment, self.embedding = state.assignment, state.embedding
-        self._refused = state.refused
+        self._refused, self.centres = state.refused, state.centres
         self._state, self._seed = state, derive_seed(context.seed, SUBSETS)
 
     def __enter__(self) -> Self:
@@ -159,6 +168,7 @@ class Run:
             self.assignment,
             tuple(self.records),
             self._refused,
+            self.centres,
         )
 
     def fit_embedding(self) -> Estimator:
@@ -194,12 +204,7 @@ class Run:
             own = self._regions.start(recipe.init, int(recipe.size), data.y, self._seed)
             weights = own * data.weight[:, None]
         else:
-            Z = None if recipe.init in GENERAL else self.Z
-            templates = self.context.templates(recipe.places)
-            weights = start_weights(
-                recipe.init, recipe.size, data, Z, templates, self._seed
-            )
-            weights = capped(weights, self.context.bound, self._seed)
+            weights = capped(self._start(recipe.init), self.context.bound, self._seed)
         held = weights > 0
         if recipe.curriculum and recipe.init not in GENERAL:
             weights = np.where(
@@ -214,10 +219,10 @@ class Run:
         data, members, seed = self.data, self.members, self.context.seed
         local = members.pairs.shared or reads_candidates(aggregator)
         pairs = members.pairs if local else Pairs.complete(members.pairs.n_members)
-        pool, cells = members.measured, pairs.width * data.task.n_outputs
-        rows = pool[aggregator_rows(aggregator, len(pool), cells, seed)]
+        rows, size = members.measured, pairs.width * data.task.n_outputs
+        rows = rows[aggregator_rows(aggregator, len(rows), size, seed)]
         if local:
-            parts = [members.outputs(rows[part]) for part in chunks(len(rows), cells)]
+            parts = [members.outputs(rows[part]) for part in chunks(len(rows), size)]
             outputs = parts[0] if len(parts) == 1 else np.concatenate(parts)
         else:
             outputs = self.ask(take_rows(data.X, rows), pairs)
@@ -248,6 +253,24 @@ class Run:
         matrix = pairs.matrix(held)
         matrix.eliminate_zeros()
         return matrix
+
+    def _start(self, init: str) -> Array:
+        """Return the weights of a start. Numbers have no classes to deal into cells."""
+        data, size, m = self.data, self.recipe.size, len(self.members)
+        if init in GENERAL:
+            templates = self.context.templates(self.recipe.places)
+            return general_start(init, size, data, templates, self._seed)
+        deals = init == "cells" and data.y.ndim == 1
+        seeds = [derive_seed(self._seed, deal) for deal in range(min(int(size), m))]
+        self.centres = self.centres or {
+            seed: cluster(self.Z, m, seed)
+            for seed in (seeds if deals else [self._seed])
+        }
+        if deals:
+            return cells(self.Z, data.y, self.centres) * data.weight[:, None]
+        return (
+            nearest(self.Z, self.centres[self._seed], int(size)) * data.weight[:, None]
+        )
 
     def _draw_regions(self, bound: int) -> Regions | None:
         recipe, m = self.recipe, len(self.members)

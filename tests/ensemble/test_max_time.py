@@ -71,7 +71,7 @@ def test_the_leaderboard_names_the_entries_that_had_no_time(table, seconds, case
 
 
 def test_an_interrupted_fit_gives_its_best_model_so_far(
-    table, seconds, tmp_path, monkeypatch
+    table, spy, tmp_path, monkeypatch
 ):
     save = Checkpoint.save
 
@@ -81,13 +81,14 @@ def test_an_interrupted_fit_gives_its_best_model_so_far(
             raise KeyboardInterrupt
 
     model = default(trees(3), checkpoint_dir=tmp_path)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Checkpoint, "save", save_and_interrupt)
+    monkeypatch.setattr(Checkpoint, "save", save_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
         model.fit(*table)
+    monkeypatch.undo()
     monkeypatch.setattr(clock.Clock, "expired", True)
-    before = seconds()
+    before = spy.CALLS["fit"]
     model.set_params(max_time=0.01).fit(*table)
-    assert seconds() <= before + 1  # to time the third entry on a few samples
+    assert spy.CALLS["fit"] <= before + 1  # to time the third entry on a few samples
     board = pd.DataFrame(model.selection_).set_index("candidate")
     assert board.score[["tree0", "tree1", "tree2"]].notna().tolist() == [1, 1, 0]
     assert model.score(*table) > 0.6

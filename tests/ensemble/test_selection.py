@@ -20,6 +20,7 @@ from sk_dive import (
     DynamicSelectionClassifier,
     RandInitEnsembleClassifier,
 )
+from sk_dive._ensemble import train
 from sk_dive._ensemble.scoring import standard_error
 from sk_dive.aggregation import Average, LocalLoss
 from tests.members.zoo import SpySGD, SpyTree, sgd, small, small_net
@@ -295,3 +296,18 @@ def test_a_score_that_is_undefined_or_of_other_samples_is_refused():
         small(scoring="roc_auc").fit(X, y, X_val=X[y == 0], y_val=y[y == 0])
     with pytest.raises(ValueError, match="only for the X that the scorer gets"):
         small(scoring=lambda m, X, y: m.score(X[::-1], y[::-1])).fit(X, y)
+
+
+def test_specialists_that_won_in_one_fold_keep_its_regions_on_all_samples(monkeypatch):
+    X, y = make_moons(4500, noise=0.2, random_state=0)
+    sizes, cluster = [], train.cluster
+
+    def spy(Z, *args):
+        sizes.append(len(Z))
+        return cluster(Z, *args)
+
+    monkeypatch.setattr(train, "cluster", spy)
+    model = DiverseEnsembleClassifier(LogisticRegression(), 4, random_state=0).fit(X, y)
+    assert model.init_ == "cells"
+    assert model.assignment_.any(axis=1).all()
+    assert set(sizes) == {3600}
