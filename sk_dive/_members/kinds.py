@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -14,6 +15,7 @@ from sk_dive._data.checks import Needs
 from sk_dive._data.types import Estimator
 from sk_dive.preprocessing import TableEncoder
 
+THRESHOLDED = FixedThresholdClassifier, TunedThresholdClassifierCV
 #: How CatBoost, LightGBM and XGBoost spell the patience. All three take the first.
 PATIENCE_NAMES = (
     "early_stopping_rounds",
@@ -38,6 +40,13 @@ def is_frozen(member: Estimator) -> bool:
 def unfrozen(member: Estimator) -> Estimator:
     """Give the model inside a frozen member, and any other member as it is."""
     return member.estimator if is_frozen(member) else member
+
+
+def unthresholded(model: Estimator) -> Estimator:
+    """Return the classifier inside a decision threshold, and any other as it is."""
+    if isinstance(model, THRESHOLDED):
+        return getattr(model, "estimator_", model.estimator)
+    return model
 
 
 def is_net(member: Estimator) -> bool:

@@ -1,14 +1,18 @@
 """The export itself: inputs, the model's parts, the check, and outputs."""
 
+import copy
+
 import numpy as np
 import onnx
 from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 
 from sk_dive._data.checks import _indexable, check_fitted
 from sk_dive._data.rows import own_copy
 from sk_dive._data.types import Estimator, Samples
 from sk_dive._ensemble.base import BaseEnsemble
+from sk_dive._members.kinds import THRESHOLDED, is_frozen, last_step, unfrozen
 from sk_dive.export._check import Check
 from sk_dive.export._graph import Graph, Value, described
 from sk_dive.export._inputs import inputs_for
@@ -26,8 +30,8 @@ def to_onnx(
     Parameters
     ----------
     model : estimator
-        A fitted ensemble of ``sk_dive``, or a ``Pipeline`` or a search that ends in
-        one. Those of ``sk_dive.classic`` cannot be exported.
+        A fitted ensemble of ``sk_dive``, or a ``Pipeline``, a search or a decision
+        threshold around one. Those of ``sk_dive.classic`` cannot be exported.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         A few samples, as ``predict`` takes them. They show the types of the inputs,
         and every part of the export must answer for them as the model's does.
@@ -77,7 +81,7 @@ def to_onnx(
     check.run(graph, declared, inputs.feed(X))
 
     outputs, taken = [], {own.name for own in declared}
-    for name, (value, *kind) in _outputs(ensemble, answer, shape).items():
+    for name, (value, *kind) in _outputs(model, ensemble, answer, shape).items():
         while name in taken:
             name += "_"
         graph.alias(value, name)
@@ -98,8 +102,24 @@ def _last_ensemble(model: Estimator) -> Estimator:
     return model
 
 
+def _threshold(model: Estimator) -> tuple[int, float] | None:
+    """Return the position of the class that a threshold is for, and the threshold."""
+    model = unfrozen(last_step(model))
+    if not isinstance(model, THRESHOLDED):
+        inner = getattr(model, "best_estimator_", last_step(model))
+        return None if inner is model and not is_frozen(model) else _threshold(inner)
+    threshold = getattr(model, "best_threshold_", None)
+    threshold = model.threshold if threshold is None else threshold
+    threshold = 0.5 if threshold == "auto" else float(threshold)
+    # A tuned one keeps that class private, so it is asked about even odds.
+    probe, X = copy.copy(model), np.zeros((2, 1))
+    probe.estimator_ = DummyClassifier().fit(X, model.classes_)
+    second = probe.predict(X)[0] == model.classes_[1]
+    return int(second == (threshold <= 0.5)), threshold
+
+
 def _outputs(
-    ensemble: Estimator, answer: Value, shape: tuple[int, ...]
+    model: Estimator, ensemble: Estimator, answer: Value, shape: tuple[int, ...]
 ) -> dict[str, tuple]:
     """Return each output's value, its dtype and the shape of one sample."""
     # The model would raise, and NaN probabilities would give the first class.
@@ -110,6 +130,10 @@ def _outputs(
     if classes.dtype.kind not in "bif":
         classes = ensemble.classes_.astype(str).astype(object)
     best = answer.op("ArgMax", axis=1, keepdims=0)
+    if rule := _threshold(model):
+        positive, threshold = rule
+        reached = answer.take([positive]).op("GreaterOrEqual", threshold)
+        best = (reached if positive else reached.op("Not")).astype(np.int64).reshape()
     return {
         "label": (answer.graph.op("Gather", classes, best), classes.dtype),
         "probabilities": (answer, np.float64, len(classes)),

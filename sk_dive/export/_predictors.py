@@ -10,7 +10,13 @@ from sklearn.pipeline import Pipeline
 from sk_dive._data.checks import encode
 from sk_dive._data.types import Estimator
 from sk_dive._ensemble.base import BaseEnsemble
-from sk_dive._members.kinds import is_default_net, is_net, takes_encoded, unfrozen
+from sk_dive._members.kinds import (
+    is_default_net,
+    is_net,
+    takes_encoded,
+    unfrozen,
+    unthresholded,
+)
 from sk_dive.export import _foreign, _trees
 from sk_dive.export._aggregator import (
     aggregate,
@@ -27,8 +33,9 @@ from sk_dive.export._transformers import embed, through
 
 
 def unwrapped(model: Estimator) -> Estimator:
-    """Return the model inside a frozen one or a search, and any other as it is."""
+    """Return the model inside a frozen one, a search or a threshold."""
     inner = getattr(unfrozen(model), "best_estimator_", unfrozen(model))
+    inner = unthresholded(inner)
     return model if inner is model else unwrapped(inner)
 
 
@@ -96,6 +103,8 @@ def _ensemble(graph: Graph, model: Estimator, table: Table, check: Check) -> Val
 
     with graph.part("the aggregator", aggregator):
         answer = aggregate(aggregator, Z, outputs)
+        if not labels and np.isfinite(floor := model._task.loss.floor):
+            answer = answer.op("Max", floor)
         expected = model.predict_proba(X) if labels else model.predict(X)
         check.expect(answer, expected, unit, tied(aggregator, places))
     return answer

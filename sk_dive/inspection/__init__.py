@@ -11,6 +11,7 @@ from sk_dive.inspection._plot.territory import TerritoryDisplay
 from sk_dive.inspection._prune import prune
 from sk_dive.inspection._reports import explain, member_report
 from sk_dive.inspection._rules.territories import territory_rules
+from sk_dive.inspection._uncertainty import uncertainty
 from sk_dive.inspection._variance import bias_variance, majority_vote_accuracy
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "pairwise_diversity",
     "prune",
     "territory_rules",
+    "uncertainty",
 ]
 
 publish(__name__)

@@ -82,8 +82,9 @@ def compare(
     estimator : estimator, list, "tabular" or None
         A configured :class:`~sk_dive.DiverseEnsembleClassifier` or
         :class:`~sk_dive.DiverseEnsembleRegressor`, which may end a Pipeline. It is
-        cloned, and no checkpoint is written. Anything else is taken as the ensemble's
-        ``estimator``. None and "tabular" classify, unless y holds fractions.
+        cloned, any threshold around it is left out, and no checkpoint is written.
+        Anything else is taken as the ensemble's ``estimator``.
+        None and "tabular" classify, unless y holds fractions.
     X : array-like, sparse matrix or frame of shape (n_samples, n_features)
         The samples.
     y : array-like of shape (n_samples,) or (n_samples, n_targets)

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
+from sk_dive._data.rows import own_copy
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._display.summary import family_names
 from sk_dive.inspection._answers import (
     mean_where,
     outputs_of,
+    positions,
     trained_members,
+    true_proba,
     truth_of,
 )
 from sk_dive.inspection._unwrap import unwrap
@@ -33,7 +36,7 @@ def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
         "weights", "answers"])`` has one row for each member that was asked.
 
         prediction
-            The ensemble's label or number, after any calibration.
+            The ensemble's label or number, after any calibration and threshold.
         probability
             The probability that it gives that label. A regressor has no such entry.
         members
@@ -49,17 +52,16 @@ def explain(ensemble: Estimator, X: Samples) -> dict[str, list[Any]]:
             samples, the first stands for all. Both are empty if the aggregator
             stores no samples.
     """
-    ensemble, X = unwrap(ensemble, X)
+    model, given = ensemble, X
+    ensemble, X = unwrap(model, given)
+    said = model.predict(own_copy(given))
+    verdict = {"prediction": said.tolist()}
     if is_regressor(ensemble):
         answers = ensemble.member_predictions(X)
-        verdict = {"prediction": ensemble.predict(X).tolist()}
     else:
-        proba = ensemble.predict_proba(X)
+        proba, said = ensemble.predict_proba(X), positions(said, ensemble.classes_)
         answers = ensemble.classes_[ensemble.member_proba(X).argmax(axis=2)]
-        verdict = {
-            "prediction": ensemble.classes_[proba.argmax(axis=1)].tolist(),
-            "probability": proba.max(axis=1).tolist(),
-        }
+        verdict["probability"] = true_proba(proba, said).tolist()
     weights = _weights(ensemble, X, len(answers))
     order = np.argsort(-weights, axis=1, kind="stable")
     asked = [own[row[own] != 0] for row, own in zip(weights, order, strict=True)]

@@ -1,9 +1,10 @@
-"""Find the ensemble in what the user passed, which may be a Pipeline."""
+"""Find the ensemble in what the user passed, such as a Pipeline or a threshold."""
 
 import copy
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,15 +12,23 @@ from sk_dive._data.checks import Needs, check_samples
 from sk_dive._data.rows import own_copy
 from sk_dive._data.types import Estimator, Samples
 from sk_dive._ensemble.base import BaseEnsemble
+from sk_dive._members.kinds import (
+    THRESHOLDED,
+    is_frozen,
+    last_step,
+    transformers,
+    unfrozen,
+    unthresholded,
+)
 
 
 def steps_of(model: Any) -> list[Any]:
-    """Return the steps of nested pipelines in one list. Any other model is one step."""
-    if not isinstance(model, Pipeline):
-        return [model]
-    *first, last = (step for _, step in model.steps)
-    active = [step for step in first if step not in (None, "passthrough")]
-    return active + steps_of(last)
+    """Return the steps of nested pipelines in one list. Any other model is one step.
+
+    A threshold, and a frozen estimator, stand for the model inside them.
+    """
+    inner = unthresholded(unfrozen(last_step(model)))
+    return [model] if inner is model else transformers(model) + steps_of(inner)
 
 
 def fitted_ensemble(model: Any) -> Estimator:
@@ -52,6 +61,12 @@ def unwrap(model: Any, X: Samples) -> tuple[Estimator, Samples]:
 
 def rewrap(model: Any, ensemble: Estimator) -> Estimator:
     """Return a copy of ``model`` in which ``ensemble`` takes the place of its own."""
+    if is_frozen(model):
+        return FrozenEstimator(rewrap(model.estimator, ensemble))
+    if isinstance(model, THRESHOLDED):
+        twin = copy.copy(model)
+        twin.estimator = twin.estimator_ = rewrap(unthresholded(model), ensemble)
+        return twin
     if not isinstance(model, Pipeline):
         return ensemble
     *first, (name, last) = model.steps

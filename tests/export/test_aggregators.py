@@ -44,8 +44,8 @@ def regressor():
         LocalLoss(None, distance_power=6, sharpness=0.5, mixing="logit", offset=0.1),
         LocalLoss(2, fixed_shares=FIXED, max_samples=50),
         LocalLoss(fixed_shares=[0.1, 0.2, 0.3, 0.1]),
-        Gate(2, n_hidden=8, temperature=2),
-        LossPredict(2, n_hidden=8),
+        Gate(2, n_hidden=8, temperature=2, scale=(3, 1, 2), offset=(0.1, 0, 0.02)),
+        LossPredict(2, n_hidden=8, scale=(1, 2, 3), offset=0.05),
     ],
     ids=repr,
 )
@@ -57,7 +57,13 @@ def test_a_classifier_is_served_under_each_aggregator(classifier, aggregator):
 
 @pytest.mark.parametrize(
     "aggregator",
-    [Average(scale=(1, 2), offset=(-3, 4)), LocalLoss(2), Gate(2, n_hidden=8), "auto"],
+    [
+        Average(scale=(1, 2), offset=(-3, 4)),
+        LocalLoss(2),
+        Gate(2, n_hidden=8, scale=(2, 1), offset=(-3, 4)),
+        LossPredict(2, n_hidden=8, scale=0.5, offset=(1, 2)),
+        "auto",
+    ],
     ids=repr,
 )
 def test_a_regressor_of_two_targets_is_served(regressor, aggregator):
