@@ -19,6 +19,7 @@ PRIVATE_CLASSES = {
     "reducer": "sk_dive._geometry.reducer.Reducer",
     "regression": "sk_dive._data.task.Regression",
     "replay": "sk_dive._ensemble.replay.Replay",
+    "spread": "sk_dive._data.spread.Spread",
     "texts": "sk_dive._data.old_encoder.Texts",
     "table_cycles": "sk_dive.preprocessing._parts.Cycles",
     "table_features": "sk_dive._geometry.encoding.TableFeatures",

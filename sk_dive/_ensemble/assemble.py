@@ -24,6 +24,7 @@ from sk_dive._ensemble.recipes import Recipe
 from sk_dive._ensemble.routing import route
 from sk_dive._ensemble.selection import leaderboard
 from sk_dive._ensemble.train import Context, Run, State
+from sk_dive._ensemble.validation import Validated
 from sk_dive._members.fitting import stand_in
 from sk_dive._members.pool import member_outputs
 from sk_dive.aggregation import BaseAggregator
@@ -67,6 +68,7 @@ class Model:
     warnings: Sequence[str] = ()
     #: Whether the members aim away from the mean, without saying so.
     lean: bool = False
+    validated: Validated | None = None
 
     def history(self) -> dict[str, list[Any]]:
         """Return ``history_``, with each stage's score in its last cycle."""

@@ -37,9 +37,15 @@ from sk_dive._ensemble.nested import MetaEstimator
 from sk_dive._ensemble.routing import Routed, route, width_of
 from sk_dive._ensemble.scoring import Scoring, check_scorer
 from sk_dive._ensemble.seeds import EMBEDDING, FOLDS
-from sk_dive._ensemble.selection import leaderboard, simplest
-from sk_dive._ensemble.validation import FEWEST_SAMPLES, Fold, Rows, automatic_folds
-from sk_dive._members.aims import members_class_weight
+from sk_dive._ensemble.selection import leaderboard, noted, simplest
+from sk_dive._ensemble.validation import (
+    FEWEST_SAMPLES,
+    Fold,
+    Rows,
+    Validated,
+    automatic_folds,
+)
+from sk_dive._members.aims import members_class_weight, members_loss
 from sk_dive._members.kinds import needs_of
 from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import entry_names, kept_entries, listed_estimators
@@ -108,7 +114,9 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         self._seed = draw_seed(self.random_state)
         self._check_parts(templates)
         self._forget(*_NOT_ALWAYS_SET)
-        self._needs = needs_of(templates)
+        self._needs, loss = needs_of(templates), self._loss
+        if loss == Loss() and not is_classifier(self):
+            loss = members_loss(templates)
         data = training_set(
             self,
             check_samples(self, X, self._needs, reset=True),
@@ -118,7 +126,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
             task=task,
             fit_params=fit_params,
             groups=groups,
-            loss=self._loss_for(templates),
+            loss=loss,
         )
         self._task = data.task
         if isinstance(data.task, Classification):
@@ -126,8 +134,35 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         self.embedding_ = None
         return data
 
-    def _loss_for(self, templates: list[Estimator]) -> Loss | None:
-        return None
+    @property
+    def _loss(self) -> Loss:
+        """The loss that the parameters ask for."""
+        return Loss.of(getattr(self, "loss", "auto"), getattr(self, "quantile", None))
+
+    def _check_usable(self) -> None:
+        """Raise if every member would be left out."""
+        members = listed_estimators(self._spec)
+        if members and all(map(self._why_left_out, members)):
+            raise ValueError(
+                f"{members[0]!r} is of no use, since {self._why_left_out(members[0])}; "
+                "pass another member."
+            )
+
+    def _note_left_out(self) -> None:
+        entries = kept_entries(self._spec) if isinstance(self._usable, list) else []
+        for name, member in zip(
+            entry_names(entries), listed_estimators(entries), strict=True
+        ):
+            if reason := self._why_left_out(member):
+                self._note(name, f"left out, since {reason}")
+
+    def _note(self, name: str, note: str) -> None:
+        """Add to the leaderboard a member that was not fitted."""
+        for key, value in noted(name, note).items():
+            self.selection_[key].append(value)
+
+    def _fit_intervals(self, data: TrainingSet, validated: Validated | None) -> None:
+        """Learn a regressor's intervals from the answers for validation samples."""
 
     def _check_parts(self, templates: list[Estimator]) -> None:
         self._check_names()
@@ -163,7 +198,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
 
     def _member_entries(self) -> list[Any]:
         """Return the entry of the list that each member is a copy of."""
-        return kept_entries(self._spec)
+        return self._usable
 
     def _keep_members(self, kept: Array) -> None:
         """Drop all but these trained members. The aggregator must be fitted anew."""
@@ -217,15 +252,15 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         data: TrainingSet,
         folds: list[Rows],
         outputs_of: OutputsOf | None = None,
-    ) -> BaseAggregator:
-        """Return what to fit over members that are fitted, and record the choice.
+    ) -> tuple[BaseAggregator, Validated | None]:
+        """Record the choice over fitted members, and return it with its answers.
 
         Their outputs must be as on new samples. Only routers and embeddings learn, so
         only those are fitted in each fold.
         """
         self.selection_, self.validation_score_ = leaderboard([], "", {}), np.nan
         if not (param.calibrates and folds):
-            return param.unvalidated(specialists=self._specialists)
+            return param.unvalidated(specialists=self._specialists), None
         parts = [self._fold_outputs(data, *rows, outputs_of) for rows in folds]
         scorer = scoring.on([Fold.of(data, rows) for rows in folds])
         members = [self._member_entries()[index] for index in self._active]
@@ -251,10 +286,10 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         self.selection_ = leaderboard([own.row() for own in tried], best.name, weights)
         self.validation_score_ = best.validation_score
         self._constant_score = scorer.constant_score()
-        if not best.shares:
-            return best.aggregator
-        fixed = tuple(member_shares(best.shares, entries).tolist())
-        return best.aggregator.set_params(fixed_shares=fixed)
+        if best.shares:
+            fixed = tuple(member_shares(best.shares, entries).tolist())
+            best.aggregator.set_params(fixed_shares=fixed)
+        return best.aggregator, Validated(scorer.folds, best.raw)
 
     def _fold_outputs(
         self, data: TrainingSet, train: Array, test: Array, outputs_of: OutputsOf | None
@@ -312,8 +347,11 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         unseen = data if new is None else data.subset(new, traced=True)
         if new is None or len(new) >= FEWEST_SAMPLES:
             folds = automatic_folds(unseen, derive_seed(self._seed, FOLDS))
-        chosen = other._choose_aggregator(param, self._scoring({}, data), unseen, folds)
+        chosen, validated = other._choose_aggregator(
+            param, self._scoring({}, data), unseen, folds
+        )
         other._fit_aggregator(chosen, data, keeps_mean=param.calibrates)
+        other._fit_intervals(data, validated)
         return other
 
     def embed(self, X: Samples) -> Array:

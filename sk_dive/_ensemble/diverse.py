@@ -17,6 +17,7 @@ from sk_dive._ensemble.staged import StagedEnsemble
 from sk_dive._ensemble.starts import N_FOLDS
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
 from sk_dive._ensemble.train import Context
+from sk_dive._members.aims import training_by
 from sk_dive._members.spec import listed_estimators
 from sk_dive._members.stopping import stopping_early
 
@@ -67,7 +68,7 @@ class DiverseEnsemble(StagedEnsemble):
         bound = self.samples_per_estimator or math.inf
         if is_auto(self.n_estimators):
             enough = math.ceil(_MEMBERS_A_SAMPLE * n_samples / bound)
-            one_a_fold = N_FOLDS * len(listed_estimators(self._spec))
+            one_a_fold = N_FOLDS * len(listed_estimators(self._usable))
             return max(enough, one_a_fold, super()._n_members(n_samples))
         if self.n_estimators < (needed := math.ceil(n_samples / bound)):
             raise ValueError(
@@ -93,6 +94,7 @@ class DiverseEnsemble(StagedEnsemble):
         )
 
     def _as_trained(self, entries: list[Estimator]) -> list[Estimator]:
+        entries = [training_by(entry, self._loss) for entry in entries]
         free = is_free(self.get_params(deep=False), entries)
         return list(map(stopping_early, entries)) if free else entries
 

@@ -24,7 +24,7 @@ from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.base import BaseEnsemble
 from sk_dive._ensemble.routing import route
 from sk_dive._ensemble.seeds import FOLDS, MEMBERS
-from sk_dive._ensemble.selection import SKIPPED, noted
+from sk_dive._ensemble.selection import SKIPPED
 from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
 from sk_dive._ensemble.validation import (
     FEWEST_SAMPLES,
@@ -33,11 +33,12 @@ from sk_dive._ensemble.validation import (
     check_cv,
     user_folds,
 )
+from sk_dive._members.aims import training_by
 from sk_dive._members.alone import fit_alone, numbered, seconds_alone
 from sk_dive._members.fitting import MemberConfig, stand_in
 from sk_dive._members.kinds import holds_net, is_frozen
 from sk_dive._members.pool import member_outputs
-from sk_dive._members.spec import entry_names, listed_estimators, templates
+from sk_dive._members.spec import entry_names, templates
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
 
@@ -101,10 +102,12 @@ class DynamicSelection(BaseEnsemble):
         fit_params: Mapping[str, Any],
     ) -> None:
         self._check_params()
-        clock, m = Clock(self.max_time), len(listed_estimators(self.estimators))
+        self._check_usable()
+        clock, spec = Clock(self.max_time), self._usable
         members = templates(
-            self.estimators, m, labels=is_classifier(self), name="estimators"
+            spec, len(spec), labels=is_classifier(self), name="estimators"
         )
+        members, m = [training_by(own, self._loss) for own in members], len(spec)
         data = self._prepare(members, X, y, sample_weight, groups, fit_params)
         data = self._class_weighted(self._with_frozen_classes(data, members))
         params = self._route_fit_params(fit_params, data, m) or [{}] * m
@@ -133,17 +136,22 @@ class DynamicSelection(BaseEnsemble):
             folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
         outputs_of = partial(self._fair_outputs, data, trained)
         scoring = self._scoring(fit_params, data)
-        chosen = self._choose_aggregator(param, scoring, data, folds, outputs_of)
+        chosen, validated = self._choose_aggregator(
+            param, scoring, data, folds, outputs_of
+        )
         self._fit_aggregator(chosen, data, outputs_of, keeps_mean=param.calibrates)
+        if validated and not is_classifier(self):  # The intervals read its features.
+            self.embedding_ = self.embedding_ or self._new_embedding(data)
+        self._fit_intervals(data, validated)
         self._record_members(trained)
 
     def _record_members(self, trained: Mapping[int, "_Trained"]) -> None:
         """Add to the leaderboard each member's time, or that it was skipped."""
+        self._note_left_out()
         table = self.selection_
         for index, name in enumerate(entry_names(self._member_entries())):
             if index not in self._active:
-                for key, value in noted(name, SKIPPED).items():
-                    table[key].append(value)
+                self._note(name, SKIPPED)
             elif index in trained and name in table["candidate"]:
                 table["fit_time"][table["candidate"].index(name)] = trained[
                     index

@@ -18,6 +18,7 @@ from sklearn.utils.metadata_routing import (
 from sk_dive._data.saving import Versioned
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
+from sk_dive._members.aims import cannot_train_by
 from sk_dive._members.copies import fresh_copy
 from sk_dive._members.fitting import PerSample
 from sk_dive._members.kinds import (
@@ -27,7 +28,7 @@ from sk_dive._members.kinds import (
     is_net,
     takes_gaps,
 )
-from sk_dive._members.spec import listed_estimators, named_estimators
+from sk_dive._members.spec import kept_entries, listed_estimators, named_estimators
 
 _OBJECT_EXAMPLES = {
     "estimator": "sk_dive.nets.DefaultNetClassifier() or DefaultNetRegressor(), or a "
@@ -47,6 +48,19 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
     @property
     def _spec(self) -> Any:
         return getattr(self, self._spec_name)
+
+    @property
+    def _usable(self) -> Any:
+        """The same, less the entries of a list that are left out of a fit."""
+        if not isinstance(spec := self._spec, list | tuple):
+            return spec
+        pairs = zip(kept_entries(spec), listed_estimators(spec), strict=True)
+        return [entry for entry, member in pairs if not self._why_left_out(member)]
+
+    def _why_left_out(self, member: Estimator) -> str:
+        """Return the reason for which a listed member is not fitted, if any."""
+        loss = getattr(self, "loss", None)
+        return f"it cannot train by loss={loss!r}" * cannot_train_by(member, loss)
 
     @contextmanager
     def _restored_on_error(self) -> Iterator[None]:
@@ -155,7 +169,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         routing : sklearn.utils.metadata_routing.MetadataRouter
         """
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for index, member in enumerate(listed_estimators(self._spec)):
+        for index, member in enumerate(listed_estimators(self._usable)):
             if not (is_net(member) or is_frozen(member)):
                 callee = self._training_method(member)
                 mapping = MethodMapping().add(caller="fit", callee=callee)
@@ -173,7 +187,9 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         if groups is None or not get_config()["enable_metadata_routing"]:
             return fit_params
         listed = [
-            m for m in listed_estimators(self._spec) if not (is_net(m) or is_frozen(m))
+            m
+            for m in listed_estimators(self._usable)
+            if not (is_net(m) or is_frozen(m))
         ]
         takers = [(m, self._training_method(m)) for m in listed]
         takers.append((getattr(self, "scoring", None), "score"))
@@ -191,7 +207,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
             return None
         routed, n = (
             self._routed_params(fit_params, data),
-            len(listed_estimators(self._spec)),
+            len(listed_estimators(self._usable)),
         )
         return [
             dict(routed.get(f"member_{i % max(n, 1)}", {})) for i in range(n_members)

@@ -73,8 +73,8 @@ class Scorer:
         members: Sequence[Estimator] = (),
         params: Mapping[str, Any] | None = None,
     ) -> None:
-        parts = [fold.validation for fold in folds]
-        self.task, self._folds = parts[0].task, folds
+        self.folds, parts = folds, [fold.validation for fold in folds]
+        self.task = parts[0].task
         self.y = np.concatenate([part.y for part in parts])
         self.weight = np.concatenate([part.weight for part in parts])
         self.calibration_weight = np.concatenate(list(map(_calibration_weight, folds)))
@@ -139,7 +139,7 @@ class Scorer:
 
     def constant_score(self) -> float:
         """Return the reported score of a guess made from the training targets alone."""
-        guesses = np.array([_constant(fold.training) for fold in self._folds])
+        guesses = np.array([_constant(fold.training) for fold in self.folds])
         with suppress(ArithmeticError):  # A user's scorer may divide by their spread.
             return self.validation_score(guesses[self._fold])
         return np.nan

@@ -22,7 +22,7 @@ from sk_dive._ensemble.scoring import Scorer, Scoring
 from sk_dive._ensemble.selection import SKIPPED, Candidate, best_of, leaderboard, noted
 from sk_dive._ensemble.train import Context, Run, State, train
 from sk_dive._ensemble.trial import Trial, in_folds, largest, out_of_fold, validate
-from sk_dive._ensemble.validation import Fold, Split, cross_fitting_fold
+from sk_dive._ensemble.validation import Fold, Split, Validated, cross_fitting_fold
 from sk_dive._members.alone import seconds_alone
 from sk_dive._members.kinds import is_incremental
 from sk_dive._members.trainer import MemberError
@@ -296,6 +296,7 @@ def _finished(
         validation_score=row["validation_score"],
         constant_score=scorer.constant_score(),
         records=lead.states[0].records if split.set_aside else model.records,
+        validated=Validated(scorer.folds, candidate.raw),
         stage_scores=scores,
         stopped=any(
             _stepwise(search, t.recipe) and t.recipe.share * t.best_step.span.stop < 1

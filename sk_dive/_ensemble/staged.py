@@ -46,7 +46,6 @@ from sk_dive._members.members import Setup
 from sk_dive._members.spec import (
     default_net,
     entry_names,
-    kept_entries,
     listed_estimators,
     templates,
 )
@@ -56,7 +55,14 @@ from sk_dive.presets._tabular import tabular
 #: The share that early stopping sets aside when it is given no validation samples.
 _EARLY_STOPPING_FRACTION = 0.1
 #: Fitted members cannot follow a change in these parameters.
-_FIXED_WHILE_WARM = "n_estimators", "max_features", "devices", "class_weight"
+_FIXED_WHILE_WARM = (
+    "n_estimators",
+    "max_features",
+    "devices",
+    "class_weight",
+    "loss",
+    "quantile",
+)
 _SEEN_BY_WARM_MEMBERS = (
     "with warm_start=True the members may have seen every sample. Those that had "
     "stopped early stay as they are, and others can overfit unnoticed; pass X_val and "
@@ -328,8 +334,10 @@ class StagedEnsemble(BaseEnsemble):
         self.aggregator_samples_ = model.aggregator_samples
         self.assignment_, self.history_ = model.assignment, model.history()
         self.selection_ = model.selection
+        self._note_left_out()
         self.validation_score_ = model.validation_score
         self._constant_score = model.constant_score
+        self._fit_intervals(model.lead.data, model.validated)
         self._forget("best_stage_")
         if self.early_stopping and model.stage_scores:
             self.best_stage_ = model.lead.state.records[-1]["stage"]
@@ -401,7 +409,7 @@ class StagedEnsemble(BaseEnsemble):
                 "wrap the ensemble in MultiOutputRegressor, or pass estimator=None."
             )
         m, most = self._n_members(len(data)), self._most_samples
-        spec = self._entries if self._preset else self.estimator
+        spec = self._entries if self._preset else self._usable
         entries = listed_estimators(spec) or [default_net(labels=is_classifier(self))]
         steps = None if isinstance(self.steps_per_cycle, str) else self.steps_per_cycle
         setup = Setup(
@@ -466,12 +474,10 @@ class StagedEnsemble(BaseEnsemble):
         """
         preset = self.estimator if isinstance(self.estimator, str) else None
         if preset is None:
-            spec = self.estimator
-            listed = kept_entries(spec) if isinstance(spec, list | tuple) else [spec]
-            self._entries = fresh_copy(listed)
+            spec = self._usable
+            self._entries = fresh_copy(spec if isinstance(spec, list) else [spec])
         elif not (earlier and preset == self._preset):
-            listed = tabular(labels=is_classifier(self))
-            self._entries = listed[: self._n_members(len(data))]
+            self._entries = self._usable[: self._n_members(len(data))]
         self._preset = preset
         self._settings = {
             name: clone(getattr(self, name, None), safe=False)
@@ -508,12 +514,13 @@ class StagedEnsemble(BaseEnsemble):
 
     def _n_members(self, n_samples: int) -> int:
         if is_auto(self.n_estimators):
-            return max(N_MEMBERS, len(listed_estimators(self._spec)))
+            return max(N_MEMBERS, len(listed_estimators(self._usable)))
         return self.n_estimators
 
     def _templates(self) -> list[Estimator]:
         """Check the parameters, and return a template a member."""
         self._check_params()
-        spec, m = self._spec, self._n_members(1)
-        spec = spec if spec is self.estimator else spec[:m]  # a preset
+        self._check_usable()
+        spec, m = self._usable, self._n_members(1)
+        spec = spec if self._spec is self.estimator else spec[:m]  # a preset
         return templates(spec, m, labels=is_classifier(self))

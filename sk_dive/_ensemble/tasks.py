@@ -7,17 +7,20 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
-from sk_dive._data.loss import Loss
 from sk_dive._data.pairs import Pairs
-from sk_dive._data.task import Task
+from sk_dive._data.params import check_number
+from sk_dive._data.rows import n_rows
+from sk_dive._data.spread import Spread, fit_spreads
+from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
+from sk_dive._ensemble.aggregator import AggregatorParam
 from sk_dive._ensemble.routing import Routed
-from sk_dive._members.aims import members_loss
+from sk_dive._ensemble.validation import Validated
 from sk_dive._members.kinds import has_tags, is_net, offers_std
 from sk_dive._members.pool import member_stds
 from sk_dive._members.spec import listed_estimators
 from sk_dive.aggregation import BaseAggregator
-from sk_dive.aggregation._mixing import mix
+from sk_dive.aggregation._mixing import correct, mix
 
 
 class ProbabilityClassifier(ClassifierMixin):
@@ -112,15 +115,13 @@ class EnsembleRegressorMixin(RegressorMixin):
     _among_all: Callable[..., Pairs]
     _active: Array
     _spec: Any
-    _task: Task
+    _task: Any
     aggregator_: BaseAggregator
     estimators_: list[Estimator]
-    loss: str
-    quantile: float | None
-
-    def _loss_for(self, templates: list[Estimator]) -> Loss:
-        loss = Loss.of(self.loss, self.quantile)
-        return members_loss(templates) if loss == Loss() else loss
+    embedding_: Estimator
+    _aggregator_param: Callable[..., AggregatorParam]
+    #: Each target's spread, by its position. None if nothing was validated.
+    _spreads: dict[int, Spread] | None = None
 
     def predict(
         self, X: Samples, return_std: bool = False
@@ -149,6 +150,59 @@ class EnsembleRegressorMixin(RegressorMixin):
         parts = [(self._combined(r), self._std(own, r)) for own, r in self._routed(X)]
         answers, stds = zip(*parts, strict=True)
         return decode(np.vstack(answers)), decode(np.vstack(stds))
+
+    def predict_interval(self, X: Samples, confidence_level: float = 0.9) -> Array:
+        """Predict a range that holds the target with about this probability.
+
+        It comes from the errors that the fit measured on its validation samples. It is
+        wider for noisy samples, may be lopsided, and is approximate: see
+        :doc:`/decisions`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The samples.
+        confidence_level : float, default=0.9
+            Between 0 and 1. Half of the rest lies on each side.
+
+        Returns
+        -------
+        intervals : ndarray of shape (n_samples, 2[, n_targets])
+            The lower and the upper ends. The last axis is there if the fit's ``y`` had
+            two dimensions.
+        """
+        X = self._checked(X)
+        check_number("confidence_level", confidence_level, 0, 1, above=True, below=True)
+        if self._spreads is None:
+            raise ValueError(
+                "predict_interval needs answers for validation samples, and nothing "
+                "was validated when this model was made; fit it again with "
+                "aggregator='auto', on at least 50 samples or with cv=5."
+            )
+        parts = []
+        for own, routed in self._routed(X):
+            answer, F = self._combined(routed), self._noise_features(own)
+            ends = [
+                spread.interval(answer[:, target], F, confidence_level)
+                for target, spread in self._spreads.items()
+            ]
+            parts.append(ends[0] if self._task.flat else np.stack(ends, axis=2))
+        return np.vstack(parts)
+
+    def _fit_intervals(self, data: TrainingSet, validated: Validated | None) -> None:
+        self._spreads = None
+        if validated is not None:
+            answer, parts = validated.raw, [own.validation for own in validated.folds]
+            if self._aggregator_param().calibrates:
+                params = map(self.aggregator_.get_params().get, ["scale", "offset"])
+                answer = correct(answer, *params, probabilities=False)
+            F = np.vstack([self._noise_features(part.X) for part in parts])
+            self._spreads = fit_spreads(data, parts, answer, F)
+
+    def _noise_features(self, X: Samples) -> Array:
+        if self.embedding_ is None:
+            return np.empty((n_rows(X), 0))
+        return self.embedding_._features(X)
 
     def _check_offers_std(self) -> None:
         if not self.aggregator_.has_member_weights:
@@ -187,7 +241,7 @@ class EnsembleRegressorMixin(RegressorMixin):
             The last axis is there if the fit's ``y`` had two dimensions.
         """
         outputs = self._outputs(self._checked(X))
-        return outputs[:, :, 0] if getattr(self._task, "flat", False) else outputs
+        return outputs[:, :, 0] if self._task.flat else outputs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

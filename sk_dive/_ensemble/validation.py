@@ -1,10 +1,10 @@
 """Which samples validate a fit: ``X_val``, ``validation_fraction`` or ``cv``."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,13 @@ class Fold:
     @classmethod
     def of(cls, data: TrainingSet, rows: Rows) -> "Fold":
         return cls(data.subset(rows[0], traced=True), data.subset(rows[1]), rows[1])
+
+
+class Validated(NamedTuple):
+    """A model's uncalibrated answers for the validation samples of some folds."""
+
+    folds: Sequence[Fold]
+    raw: Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,6 +105,12 @@ class Embedding(Versioned, BaseEstimator):
         own = [X] if len(parts) == 1 else (take_rows(X, part) for part in parts)
         return np.vstack([self._encoder.transform(rows) @ self._map for rows in own])
 
+    def _features(self, X: Samples) -> Array:
+        """Return the encoded columns, before any learned map has mixed them."""
+        if self._encoder is None or self._map is None:
+            return self.transform(X)
+        return self._encoder.transform(take_columns(X, self._columns))
+
     def _check_fitted(self) -> None:
         if not hasattr(self, "kind_"):
             raise NotFittedError(

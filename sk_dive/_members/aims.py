@@ -12,19 +12,22 @@ from typing import Any
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import GammaRegressor, PoissonRegressor
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from sk_dive._data.class_weight import ByPosition
-from sk_dive._data.loss import Loss
+from sk_dive._data.loss import LOSSES, Loss
 from sk_dive._data.rows import own_copy
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
 from sk_dive._members.copies import fresh_copy, seeded
-from sk_dive._members.kinds import is_frozen, last_step, transformers, unfrozen, wrapped
+from sk_dive._members.kinds import (
+    THRESHOLDED,
+    last_step,
+    transformers,
+    unfrozen,
+    wrapped,
+)
 from sk_dive._members.repeats import as_rows
-
-THRESHOLDED = FixedThresholdClassifier, TunedThresholdClassifierCV
 
 #: How scikit-learn, LightGBM, XGBoost, CatBoost and torch spell each loss.
 _SPELLINGS = {
@@ -79,19 +82,24 @@ def has_threshold(member: Estimator) -> bool:
     )
 
 
-def can_train_by(member: Estimator, loss: Loss) -> bool:
-    """Tell whether a member does not rule out the loss by its attribute ``losses``."""
-    known = getattr(last_step(member), "losses", None)
-    return not isinstance(known, tuple) or loss.name in (*known, "auto")
+def cannot_train_by(member: Estimator, loss: Any) -> bool:
+    """Tell whether a member lists its ``losses``, and the one named is not there."""
+    known = _losses(member)
+    return bool(known) and isinstance(loss, str) and loss in set(LOSSES) - set(known)
 
 
 def training_by(member: Estimator, loss: Loss) -> Estimator:
     """Return a copy that trains by the loss, if the member lists its ``losses``."""
-    if is_frozen(member) or loss.name not in getattr(last_step(member), "losses", ()):
-        return member
-    member = fresh_copy(member)
-    last_step(member).set_params(loss=loss.name, quantile=loss.quantile)
+    if loss.name in _losses(member):
+        member = fresh_copy(member)
+        last_step(member).set_params(loss=loss.name, quantile=loss.quantile)
     return member
+
+
+def _losses(member: Estimator) -> tuple[str, ...]:
+    """Return what the last step can train by. A frozen one has no such class."""
+    known = getattr(type(last_step(member)), "losses", ())
+    return known if isinstance(known, tuple) else ()
 
 
 def _stated(member: Estimator, read: Callable[[Estimator], Any]) -> list[Any]:
@@ -133,6 +141,9 @@ def _class_weight(model: Estimator) -> Any:
 
 def _loss(model: Estimator) -> Loss | None:
     given = _param(model, "loss", "objective", "loss_function", "criterion")
+    criterion = _param(model, "criterion")
+    if isinstance(criterion, type) and criterion.__name__ != "MSELoss":
+        given = criterion  # A net's own criterion overrides its default loss.
     # A model without a choice of loss may use "alpha" for anything.
     level = _param(model, "quantile", "quantile_alpha", *["alpha"] * bool(given))
     given = given or _GLMS.get(type(last_step(model))) or ("quantile" if level else "")

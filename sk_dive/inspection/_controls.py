@@ -78,7 +78,7 @@ def control(ours: Estimator, method: str) -> Estimator:
     if not routed:
         params["aggregator"] = "average"
     if method == "single":
-        first = next(iter(listed_estimators(ours._spec)), None)
+        first = next(iter(listed_estimators(ours._usable)), None)
         params.update(estimator=first, n_estimators=1)
     model = (_ControlClassifier if is_classifier(ours) else _ControlRegressor)(**params)
     model.start = start

@@ -47,7 +47,7 @@ def prune(
     """Give a smaller ensemble that keeps the most complementary members.
 
     Members are added one at a time, and then exchanged, for as long as that lowers the
-    log loss or the squared error of their mixture on X. A copy of a kept member
+    log loss or the regressor's loss of their mixture on X. A copy of a kept member
     therefore gains nothing, and an expert in what the others miss gains most. If the
     aggregator routes by the embedding, the mixture trusts each member as far as it does
     well on a sample's neighbours; otherwise it is the plain average. No member is
@@ -91,6 +91,7 @@ def prune(
     calibrates = pruned._aggregator_param().calibrates
     aggregator = _narrowed(ensemble.aggregator_, chosen)
     pruned._fit_aggregator(aggregator, data, keeps_mean=calibrates)
+    pruned._fit_intervals(data, None)
     return rewrap(model, pruned)
 
 
@@ -99,19 +100,17 @@ def _mixture_losses(
 ) -> Callable[[list[int]], Array]:
     """Return a function: the loss of some trained members, with each one more added."""
     outputs = outputs_of(ensemble, data.X)[:, trained_members(ensemble)]
-    losses = member_losses(outputs, data.y)
+    loss = data.task.loss
+    losses = member_losses(outputs, data.y, loss)
     trust = _trust(ensemble, data, losses)[..., None]
-    labels = data.y.ndim == 1
-    # What is mixed is the probability of the true class, or else the scaled error.
-    if labels:
-        credit = trust * np.exp(-losses)[..., None]
-    else:
-        credit = trust * (outputs - data.y[:, None]) / np.sqrt(error_unit(data.y))
+    # What is mixed is the probability of the true class, or else the number.
+    credit = trust * (outputs if loss else np.exp(-losses)[..., None])
+    unit = error_unit(data.y, loss) if loss else 1
 
     def losses_with(members: list[int]) -> Array:
         mixed = credit + credit[:, members].sum(axis=1, keepdims=True)
         mixed /= trust + trust[:, members].sum(axis=1, keepdims=True)
-        each = -np.log(mixed) if labels else mixed**2
+        each = loss(data.y[:, None], mixed) / unit if loss else -np.log(mixed)
         return np.average(each.mean(axis=2), axis=0, weights=data.weight)
 
     return losses_with
