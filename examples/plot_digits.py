@@ -3,10 +3,11 @@ Digits, beside Bagging and RandInit
 ===================================
 
 The same members, trained three ways on scikit-learn's digits. Weak members gain the
-most from specialising; the default nets are strong already, and gain little.
+most from specialising; small forests are strong already, and gain nothing.
 """
 
 from sklearn.datasets import load_digits
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier
 
@@ -21,7 +22,8 @@ X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_sta
 
 # RandInit's members differ only in their seed, so the trees draw features at random.
 tree = DecisionTreeClassifier(max_depth=4, max_features=0.5)
-members = {"default nets": None, "depth-4 trees": tree}
+forest = ExtraTreesClassifier(n_estimators=20)
+members = {"depth-4 trees": tree, "small forests": forest}
 ensembles = {
     "Diverse": DiverseEnsembleClassifier,
     "Bagging": BaggingEnsembleClassifier,
