@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring, r2_score
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from sk_dive._data.loss import weighted_quantile
 from sk_dive._data.rows import stack_rows, take_rows
 from sk_dive._data.splits import fold_numbers, units
 from sk_dive._data.training_set import TrainingSet
@@ -227,9 +228,13 @@ class Scorer:
 
 
 def _constant(data: TrainingSet) -> Array:
-    """Return the classes' shares, or the targets' means."""
-    if data.y.ndim == 1:
+    """Return the classes' shares, or the constant that has the least loss."""
+    if (loss := data.task.loss) is None:
         return shares(np.bincount(data.y, data.weight, data.task.n_outputs))
+    if loss.level is not None:
+        return np.array(
+            [weighted_quantile(y, data.weight, loss.level) for y in data.y.T]
+        )
     return np.average(data.y, axis=0, weights=data.weight)
 
 

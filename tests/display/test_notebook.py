@@ -89,13 +89,19 @@ def test_a_classifier_shows_each_candidate_and_the_commonest_class(model):
         assert float(weight[:-1] or 0) == pytest.approx(100 * row.weight, abs=0.5)
 
 
-def test_the_constant_guess_knows_only_each_folds_training_samples():
-    rising, cv = np.arange(200.0) + X[:, 0], TimeSeriesSplit(3)
+@pytest.mark.parametrize(
+    ("loss", "strategy"), [("squared_error", "mean"), ("absolute_error", "median")]
+)
+def test_the_constant_guess_knows_only_each_folds_training_samples(loss, strategy):
+    rising, cv = np.arange(200.0) ** 2 / 100, TimeSeriesSplit(2, test_size=40, gap=1)
     scoring = "neg_mean_absolute_error"
     model = DiverseEnsembleRegressor(LinearRegression(), 2, cv=cv, scoring=scoring)
-    guess = cross_val_score(DummyRegressor(), X, rising, cv=cv, scoring=scoring).mean()
-    text = shown(model.set_params(random_state=0).fit(X, rising))["Validation"]
-    assert f"({scoring}), against {guess:.2f}" in text
+    dummy = DummyRegressor(strategy=strategy)
+    guess = cross_val_score(dummy, X, rising, cv=cv, scoring=scoring).mean()
+    text = shown(model.set_params(loss=loss, random_state=0).fit(X, rising))[
+        "Validation"
+    ]
+    assert f"({scoring}), against {guess:.1f}" in text
 
 
 def test_a_model_that_learned_nothing_says_so():
@@ -167,6 +173,18 @@ def test_columns_are_listed_by_type_or_by_why_they_were_dropped():
         ("dropped, since it is empty", "blank, gaps"),
         ("dropped, since too few values repeat", "key"),
     ]
+
+
+def test_the_tabular_preset_shows_its_families_and_columns():
+    table = pd.DataFrame({"size": X[:, 0], "key": [f"k{i}x" for i in range(200)]})
+    model = DiverseEnsembleClassifier("tabular", 4, aggregator="average", n_stages=1)
+    rows = shown(model.set_params(steps_per_cycle=1, random_state=0).fit(table, y))
+    assert "nets (1)" in rows["Model"]
+    assert "linear (1)" in rows["Model"]
+    assert (rows["number"], rows["dropped, since too few values repeat"]) == (
+        "size",
+        "key",
+    )
 
 
 def test_members_that_see_some_columns_name_them_by_their_place_in_x():
