@@ -42,10 +42,10 @@ def to_onnx(
     Returns
     -------
     exported : onnx.ModelProto
-        An array is one input, ``X``, of its own dtype. A frame is one (n_samples, 1)
-        input a column, under its name: strings for categories and identifiers, and
-        float64 for the rest. A gap is NaN or the empty string, and a time is seconds
-        since 1970 in UTC.
+        An array is one input, ``X``, of its own dtype, and a ``SliceDict`` is one such
+        input a key. A frame is one (n_samples, 1) input a column, under its name:
+        strings for categories and identifiers, and float64 for the rest. A gap is NaN
+        or the empty string, and a time is seconds since 1970 in UTC.
 
         A classifier's outputs are ``label``, of shape (n_samples,), and
         ``probabilities``, of shape (n_samples, n_classes). A regressor's output is

@@ -1,6 +1,6 @@
 """Write an ONNX graph as one writes numpy. Numbers are float64 unless they are cast."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -164,14 +164,15 @@ class Graph:
         copy = self._renamed(other)
         for own, given in zip(copy.input, inputs, strict=True):
             self.alias(given, own.name)
-        self.constants += copy.initializer
         self.nodes += copy.node
         return [Value(self, output.name) for output in copy.output]
 
-    def splice_by_sample(self, other: onnx.GraphProto, X: Value) -> Value:
+    def splice_by_sample(
+        self, other: onnx.GraphProto, inputs: Sequence[Value]
+    ) -> Value:
         """Add a copy of a graph that takes one sample, and run it on each in turn."""
-        batches = X.op("Unsqueeze", [1])
-        outputs = batches.op("Scan", body=self._renamed(other), num_scan_inputs=1)
+        batches, body = [X.op("Unsqueeze", [1]) for X in inputs], self._renamed(other)
+        outputs = self.op("Scan", *batches, body=body, num_scan_inputs=len(batches))
         return outputs.op("Squeeze", [1])
 
     def model(
@@ -193,9 +194,15 @@ class Graph:
         return model
 
     def _renamed(self, other: onnx.GraphProto) -> onnx.GraphProto:
-        copy = onnx.GraphProto()
+        """Copy a graph, whose constants become this one's, and so are held once."""
+        copy, prefix = onnx.GraphProto(), f"{self.new_name()}/"
         copy.CopyFrom(other)
-        _add_prefix(copy, f"{self.new_name()}/")
+        del copy.initializer[:]
+        moved = {
+            own.name: self._value(numpy_helper.to_array(own)).name
+            for own in other.initializer
+        }
+        _rename(copy, lambda name: moved.get(name, name and prefix + name))
         return copy
 
     def _value(self, value: Any) -> Value:
@@ -238,15 +245,15 @@ def _dtype(value: Any) -> Any:
     return kinds[np.asarray(value).dtype.kind]
 
 
-def _add_prefix(graph: onnx.GraphProto, prefix: str) -> None:
+def _rename(graph: onnx.GraphProto, renamed: Callable[[str], str]) -> None:
     """Rename all that a graph names, in the bodies of its loops too."""
     named = *graph.input, *graph.output, *graph.value_info, *graph.initializer
     for item in named:
-        item.name = prefix + item.name
+        item.name = renamed(item.name)
     for node in graph.node:
         node.name = ""
         for names in node.input, node.output:
-            names[:] = [name and prefix + name for name in names]
+            names[:] = list(map(renamed, names))
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _add_prefix(attribute.g, prefix)
+                _rename(attribute.g, renamed)

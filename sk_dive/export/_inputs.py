@@ -2,12 +2,14 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
 from scipy import sparse
 
+from sk_dive._data.devices import on_host
 from sk_dive._data.rows import (
     any_columns,
     categorical_columns,
@@ -27,26 +29,31 @@ from sk_dive.preprocessing._written import tidy
 
 
 class ArrayInput:
-    """One input, ``X``, of the array's own dtype and shape."""
+    """An input of the array's own dtype and shape: ``X``, or one a key of a dict."""
 
     def __init__(self, graph: Graph, X: Samples) -> None:
-        if is_slice_container(X):
+        if is_slice_container(X) and not isinstance(X, Mapping):
             raise TypeError(
-                f"Cannot export for X of type {type(X).__name__}; pass an array."
+                f"Cannot export for X of type {type(X).__name__}; pass an array, or a "
+                "SliceDict."
             )
-        cells = self.feed(X)["X"]
-        self._described = described("X", cells.dtype, *cells.shape[1:])
-        width, is_text = math.prod(cells.shape[1:]), cells.dtype == object
-        value = Value(graph, "X").reshape(width)
-        value = value if is_text else value.astype(np.float64)
-        self.table = Table.of(X, [Block(value, width, is_text)])
+        self._described, blocks = [], []
+        for name, cells in self.feed(X).items():
+            self._described.append(described(name, cells.dtype, *cells.shape[1:]))
+            width, is_text = math.prod(cells.shape[1:]), cells.dtype == object
+            value = Value(graph, name).reshape(width)
+            value = value if is_text else value.astype(np.float64)
+            blocks.append(Block(value, width, is_text))
+        self.table = Table.of(X, blocks)
 
     def declare(self) -> list[onnx.ValueInfoProto]:
-        """Describe the input."""
-        return [self._described]
+        """Describe the inputs."""
+        return self._described
 
     def feed(self, X: Samples) -> dict[str, Array]:
-        """Return the input for these samples."""
+        """Return the inputs for these samples."""
+        if isinstance(X, Mapping):
+            return {key: np.asarray(on_host(part)) for key, part in X.items()}
         cells = X.toarray() if sparse.issparse(X) else np.asarray(X)
         if cells.dtype.kind in "biuf":
             return {"X": cells}

@@ -4,7 +4,8 @@ import copy
 import inspect
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,26 @@ import torch
 from sklearn.base import is_classifier
 from torch import Tensor, nn
 
-from sk_dive._data.types import Array, Estimator
-from sk_dive._members.skorch.inputs import to_inputs
+from sk_dive._data.types import Estimator
+from sk_dive._members.skorch.inputs import each, to_inputs
 from sk_dive._members.skorch.last_layer import _LastLinear
 from sk_dive.export._check import runner
 from sk_dive.export._graph import OPSETS, Graph, Value, described
 from sk_dive.export._table import Table
 
-#: Takes a module and a batch, and returns the tensor to export.
-Reading = Callable[[nn.Module, Tensor], Tensor]
-#: Adds a module to the graph of its input, and returns its output.
-Adder = Callable[[Value], Value]
+#: Takes a function that runs the module, and returns the tensor to export.
+Reading = Callable[[Callable[[], Any]], Tensor]
+#: Adds a module to the graph of its inputs, and returns its output.
+Adder = Callable[[Graph, dict[str, Value]], Value]
+Batch = dict[str, Tensor]
 
 
 def own_net(net: Estimator, table: Table) -> Value:
     """Compute the net's probabilities or values."""
 
-    def answer(module: nn.Module, X: Tensor) -> Tensor:
-        output = module(X)
-        output = _finished(net, output[0] if isinstance(output, tuple) else output)
-        return output.reshape(X.shape[0], -1)
+    def answer(run: Callable[[], Any]) -> Tensor:
+        output = run()
+        return _finished(net, output[0] if isinstance(output, tuple) else output)
 
     return _exported(net, answer, table)
 
@@ -41,11 +42,11 @@ def own_net(net: Estimator, table: Table) -> Value:
 def last_layer(net: Estimator, table: Table) -> Value:
     """Compute what the net feeds its last linear layer."""
 
-    def hidden(module: nn.Module, X: Tensor) -> Tensor:
+    def hidden(run: Callable[[], Any]) -> Tensor:
         with _LastLinear() as last:
-            module(X)
+            run()
         assert last.input is not None
-        return last.input.reshape(X.shape[0], -1)
+        return last.input
 
     return _exported(net, hidden, table)
 
@@ -64,50 +65,68 @@ def _finished(net: Estimator, output: Tensor) -> Tensor:
 
 
 class _Read(nn.Module):
-    """A copy of a module, in float32 since onnxruntime has few layers in float64."""
+    """A copy of a module, in float32 since onnxruntime has few layers in float64.
 
-    def __init__(self, module: nn.Module, reading: Reading) -> None:
+    The module takes its inputs by these ``keys``, or else one by position.
+    """
+
+    def __init__(self, net: Estimator, reading: Reading, keys: list[str]) -> None:
         super().__init__()
-        self.module, self.reading = copy.deepcopy(module).cpu().float(), reading
+        self.module = copy.deepcopy(net.module_).cpu().float()
+        self.reading, self.keys = reading, keys
 
-    def forward(self, X: Tensor) -> Tensor:
-        return self.reading(self.module, X)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        named = dict(zip(self.keys, inputs, strict=False))
+        run = partial(self.module, *inputs[len(named) :], **named)
+        return self.reading(run).reshape(inputs[0].shape[0], -1)
 
 
 def _exported(net: Estimator, reading: Reading, table: Table) -> Value:
-    module = _Read(net.module_, reading).eval()
-    batch = to_inputs(net, table.samples, np.zeros(3, dtype=int))
-    batch = batch.float() if batch.is_floating_point() else batch
+    given = to_inputs(net, table.samples, np.zeros(3, dtype=int))
+    keys = list(given) if isinstance(given, Mapping) else []
+    module, batch, inputs, start = _Read(net, reading, keys).eval(), {}, {}, 0
+    for number, part in enumerate(given.values() if keys else [given]):
+        name, width = f"X{number}", part[0].numel()
+        batch[name] = part.float() if part.is_floating_point() else part
+        X, start = table.floats(range(start, start + width)), start + width
+        X = X.unless(X.op("IsNaN"), "takes no gaps").reshape(*part.shape[1:])
+        inputs[name] = X.astype(batch[name].numpy().dtype)
     try:
         add = _for_any_batch(module, batch)
     except Exception:  # A module that calls len(X) is traced for one size of batch.
         add = _for_one_sample(module, batch)
-    X = table.floats()
-    X = X.unless(X.op("IsNaN"), "takes no gaps")
-    return add(X.reshape(*batch.shape[1:]).astype(batch.numpy().dtype)).astype(float)
+    return add(inputs[name].graph, inputs).astype(float)
 
 
-def _for_any_batch(module: nn.Module, batch: Tensor) -> Adder:
+def _for_any_batch(module: nn.Module, batch: Batch) -> Adder:
     # Two samples, since an exporter takes an axis of length 1 for a fixed one.
-    graph = _export(module, batch[:2], dynamic_axes={"X": {0: "n_samples"}})
-    return _tried(lambda X: X.graph.splice(graph, [X])[0], batch.numpy())
+    axes = {name: {0: "n_samples"} for name in batch}
+    own = _export(module, each(lambda X: X[:2], batch), dynamic_axes=axes)
+    return _tried(lambda graph, X: graph.splice(own, _read_by(own, X))[0], batch)
 
 
-def _for_one_sample(module: nn.Module, batch: Tensor) -> Adder:
-    graph = _export(module, batch[:1])
-    return _tried(lambda X: X.graph.splice_by_sample(graph, X), batch.numpy())
+def _for_one_sample(module: nn.Module, batch: Batch) -> Adder:
+    own = _export(module, each(lambda X: X[:1], batch))
+    return _tried(lambda graph, X: graph.splice_by_sample(own, _read_by(own, X)), batch)
 
 
-def _tried(add: Adder, batch: Array) -> Adder:
+def _read_by(graph: onnx.GraphProto, inputs: dict[str, Value]) -> list[Value]:
+    """Pick a graph's inputs. The exporter drops those that the module ignores."""
+    return [inputs[own.name] for own in graph.input]
+
+
+def _tried(add: Adder, batch: Batch) -> Adder:
     """Return the function, once onnxruntime has run what it adds."""
-    X, inputs = Value(Graph(), "X"), [described("X", batch.dtype, *batch.shape[1:])]
-    [output] = runner(X.graph, inputs, [add(X)])({"X": batch})
-    if len(output) != len(batch):
-        raise ValueError(f"it gave {len(output)} answers for {len(batch)} samples.")
+    graph, feed = Graph(), each(Tensor.numpy, batch)
+    inputs = [described(name, X.dtype, *X.shape[1:]) for name, X in feed.items()]
+    added = add(graph, {name: Value(graph, name) for name in feed})
+    [output] = runner(graph, inputs, [added])(feed)
+    if len(output) != (n_samples := len(feed["X0"])):
+        raise ValueError(f"it gave {len(output)} answers for {n_samples} samples.")
     return add
 
 
-def _export(module: nn.Module, example: Tensor, **params: Any) -> onnx.GraphProto:
+def _export(module: nn.Module, example: Batch, **params: Any) -> onnx.GraphProto:
     """Trace the module, or else ask the newer exporter, which is slow."""
     if "dynamo" not in inspect.signature(torch.onnx.export).parameters:
         return _export_with(module, example, **params)
@@ -123,16 +142,17 @@ def _export(module: nn.Module, example: Tensor, **params: Any) -> onnx.GraphProt
             ) from error
 
 
-def _export_with(module: nn.Module, example: Tensor, **params: Any) -> onnx.GraphProto:
+def _export_with(module: nn.Module, example: Batch, **params: Any) -> onnx.GraphProto:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.filterwarnings("ignore", "Using len to get tensor shape")
         path = str(Path(folder, "net.onnx"))
         torch.onnx.export(
             module,
-            (example.clone(),),  # A module may work in place.
+            tuple(X.clone() for X in example.values()),  # A module may work in place.
             path,
-            input_names=["X"],
+            input_names=list(example),
+            do_constant_folding=False,  # It would merge BatchNorm into shared weights.
             opset_version=OPSETS[""],
             verbose=False,
             **params,
