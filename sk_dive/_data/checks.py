@@ -22,6 +22,12 @@ from sk_dive._data.rows import (
 from sk_dive._data.task import Classification, Regression, Task
 from sk_dive._data.types import Array, Estimator, Samples
 
+_SOFT_LABELS = (
+    "y holds probabilities, and a classifier takes no soft labels; pass each sample "
+    "once for each class with its probability as sample_weight, or fit them with an "
+    "ensemble regressor, whose nets may keep their criterion."
+)
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -106,7 +112,20 @@ def _indexable(X: Samples) -> Samples:
             parts = X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)
             X = type(X)(parts, shape=X.shape)
         return X
-    if isinstance(X, dict) or any(k.__name__ == "Dataset" for k in type(X).__mro__):
+    kinds = {kind.__name__ for kind in type(X).__mro__}
+    if "DataLoader" in kinds:
+        raise TypeError(
+            "X is a DataLoader, but the ensemble draws each member's batches itself; "
+            "pass skorch.helper.SliceDataset(loader.dataset) as X and its labels as y, "
+            "and give the net the loader's settings, as in iterator_train__num_workers."
+        )
+    if "IterableDataset" in kinds:
+        raise TypeError(
+            "X is an IterableDataset, from which samples cannot be picked; pass its "
+            "batches to partial_fit, or a Dataset with __getitem__ and __len__ in "
+            "skorch.helper.SliceDataset."
+        )
+    if isinstance(X, dict) or "Dataset" in kinds:
         raise TypeError(
             f"X is a {type(X).__name__}, from which samples cannot be picked; wrap a "
             "dict in skorch.helper.SliceDict, or a Dataset in "
@@ -177,7 +196,7 @@ def check_groups(groups: Any, weight: Array) -> Array | None:
     """Return (n,) integers for the groups of the samples that have weight."""
     if groups is None:
         return None
-    labels = np.asarray(groups)
+    labels = np.asarray(on_host(groups))
     if labels.shape not in ((len(weight),), (len(weight), 1)):
         raise ValueError(
             f"groups has shape {labels.shape}; pass one label a sample, "
@@ -204,14 +223,15 @@ def check_targets(owner: Estimator, y: Any, n: int, *, labels: bool) -> Array:
     if labels:
         if y.ndim == 2 and y.shape[1] > 1:
             raise ValueError(
-                f"y should be a 1d array of labels, and has shape {y.shape}; for "
-                "several labels a sample, wrap the estimator in "
-                "sklearn.multioutput.MultiOutputClassifier."
+                f"y should be a 1d array of labels, and has shape {y.shape}. "
+                + _for_columns_of_labels(y)
             )
         y = column_or_1d(y, warn=True)
         if y.dtype.kind == "O" and gaps(y).any():
             raise ValueError("y contains NaN or None; drop the unlabelled samples.")
         assert_all_finite(y, input_name="y")
+        if y.dtype.kind == "f" and (y % 1).any() and y.min() >= 0 and y.max() <= 1:
+            raise ValueError(f"Unknown label type: continuous. {_SOFT_LABELS}")
         check_classification_targets(y)
     else:
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
@@ -221,6 +241,17 @@ def check_targets(owner: Estimator, y: Any, n: int, *, labels: bool) -> Array:
             f"X has {n} and y has {len(y)}."
         )
     return y
+
+
+def _for_columns_of_labels(y: Array) -> str:
+    if y.dtype.kind in "biuf" and y.min() >= 0 and np.allclose(y.sum(1), 1, atol=0.01):
+        one_hot = "It is one-hot; pass y.argmax(axis=1)."
+        return _SOFT_LABELS if (y % 1).any() else one_hot
+    return (
+        "For several labels a sample, wrap the estimator in "
+        "sklearn.multioutput.MultiOutputClassifier. Or, if a net has an output a label "
+        "under BCELoss, make it a NeuralNetRegressor in an ensemble regressor."
+    )
 
 
 def task_of(y: Array, *, labels: bool) -> Task:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
+from sk_dive._data.devices import on_host
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import check_number
 from sk_dive._data.rows import n_rows
@@ -23,7 +24,29 @@ from sk_dive.aggregation import BaseAggregator
 from sk_dive.aggregation._mixing import correct, mix
 
 
-class ProbabilityClassifier(ClassifierMixin):
+class ScoresTensors:
+    """Lets ``score`` take what ``fit`` takes: tensors on any device."""
+
+    def score(self, X: Samples, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of a classifier, or the R² of a regressor.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The samples.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+        """
+        return super().score(X, on_host(y), on_host(sample_weight))  # type: ignore[misc]
+
+
+class ProbabilityClassifier(ScoresTensors, ClassifierMixin):
     """A subclass writes ``_proba``, which answers for checked samples."""
 
     classes_: Array
@@ -104,7 +127,7 @@ class EnsembleClassifierMixin(ProbabilityClassifier):
         return self._outputs(self._checked(X))
 
 
-class EnsembleRegressorMixin(RegressorMixin):
+class EnsembleRegressorMixin(ScoresTensors, RegressorMixin):
     """The methods of an ensemble whose members give numbers."""
 
     _answer: Callable[..., Array]

@@ -15,6 +15,7 @@ from sk_dive._data.rows import is_slice_container
 from sk_dive._data.task import Regression
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._ensemble.tasks import ScoresTensors
 from sk_dive._members.pool import member_outputs
 from sk_dive.classic._base import ClassicClassifier, ClassicPredictor, in_chunks
 from sk_dive.classic._losses import (
@@ -148,7 +149,7 @@ def _predictions(members: list[Estimator], features: Array | None, X: Samples) -
     )
 
 
-class ResidualBoostingRegressor(RegressorMixin, _ResidualBoosting):
+class ResidualBoostingRegressor(ScoresTensors, RegressorMixin, _ResidualBoosting):
     """Gradient boosting over any regressor.
 
     Each member is fitted to the negative gradient of the loss. A line search finds
