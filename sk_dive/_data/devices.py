@@ -3,12 +3,19 @@
 import copy
 import pickle
 import warnings
+from functools import partial
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from sk_dive._data.plain import CLASS_KEY
+from sk_dive._data.shared_parts import (
+    copy_net,
+    frozen_snapshots,
+    frozen_weights,
+    share_frozen,
+)
 
 _SAVED_NET = "net_on_device"
 #: Nets lie no deeper in an estimator's state than in a list of (name, member) pairs.
@@ -20,7 +27,7 @@ def has_device(device: Any) -> bool:
     import torch
 
     try:
-        device = torch.device(device or "cpu")
+        device = torch.device("cpu" if device is None else device)
         kind = torch.get_device_module(device)
     except RuntimeError:  # a kind that this build of torch has never heard of
         return False
@@ -39,7 +46,7 @@ def on_host(value: Any) -> Any:
 
 def nearest_device(device: Any) -> Any:
     """Return the device, or with a warning the first of its kind, or else the CPU."""
-    kind = str(device).partition(":")[0]
+    kind = 0 if isinstance(device, int) else str(device).partition(":")[0]
     nearest = next(filter(has_device, [device, kind, "cpu"]))
     if nearest is not device:
         warnings.warn(
@@ -71,27 +78,41 @@ def pickled_apart(net: Any) -> list[str]:
 
 
 def pack_nets(value: Any, depth: int = _DEPTH) -> Any:
-    """Return the value with a dict in place of each net that is on a device.
+    """Return the value with a dict in place of each net that needs more than skorch.
 
-    skorch's own loading falls back only if there is no CUDA at all.
+    skorch's own loading falls back only if there is no CUDA at all, and it would save
+    the frozen weights that nets share once for each.
     """
     is_net = any(kind.__module__ == "skorch.net" for kind in type(value).__mro__)
-    if is_net and not str(value.device or "cpu").startswith("cpu"):
-        net, key = object.__new__(type(value)), "cuda_dependent_attributes_"
-        for name, part in (vars(value) | {key: pickled_apart(value)}).items():
-            object.__setattr__(net, name, part)  # skorch's would register modules anew
-        state = net.__getstate__() | {key: getattr(value, key)}
-        return {CLASS_KEY: _SAVED_NET, "kind": type(value), "state": state}
-    return _inside(pack_nets, value, depth)
+    if not is_net:
+        return _inside(pack_nets, value, depth)
+    frozen, key = frozen_snapshots(value), "cuda_dependent_attributes_"
+    if not frozen and str(value.device).startswith(("cpu", "None")):
+        return value
+    net = object.__new__(type(value))
+    vars(net).update(vars(copy_net(value, {}, hollow=True) if frozen else value))
+    vars(net)[key] = pickled_apart(value)
+    state = net.__getstate__() | {key: getattr(value, key)}
+    return {CLASS_KEY: _SAVED_NET, "kind": type(net), "state": state, "frozen": frozen}
 
 
-def unpack_nets(value: Any, depth: int = _DEPTH) -> Any:
-    """Return the value with its nets built again, each on the nearest device."""
-    if type(value) is dict and value.get(CLASS_KEY) == _SAVED_NET:
-        net, state = object.__new__(value["kind"]), value["state"]
-        net.__setstate__(state | {"device": nearest_device(state["device"])})
-        return net
-    return _inside(unpack_nets, value, depth)
+def unpack_nets(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the state with its nets built again, each on the nearest device."""
+    return _unpacked([], state, _DEPTH)
+
+
+def _unpacked(fitted: list[Any], value: Any, depth: int = _DEPTH) -> Any:
+    if not (type(value) is dict and value.get(CLASS_KEY) == _SAVED_NET):
+        return _inside(partial(_unpacked, fitted), value, depth)
+    net, state = object.__new__(value["kind"]), value["state"]
+    net.__setstate__(state | {"device": nearest_device(state["device"])})
+    if frozen := value.get("frozen"):
+        # An unfitted net is the user's to train, so it shares nothing.
+        for (_, weight), saved in zip(frozen_weights(net), frozen, strict=True):
+            weight.data = saved.to(weight.device, copy=not net.initialized_)
+        fitted += [net] * net.initialized_
+        share_frozen(fitted)
+    return net
 
 
 def _inside(function: Any, value: Any, depth: int) -> Any:

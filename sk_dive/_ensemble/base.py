@@ -47,7 +47,7 @@ from sk_dive._ensemble.validation import (
 )
 from sk_dive._members.aims import members_class_weight, members_loss
 from sk_dive._members.kinds import needs_of
-from sk_dive._members.pool import member_outputs
+from sk_dive._members.pool import member_outputs, read_in_parts
 from sk_dive._members.spec import entry_names, kept_entries, listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import make_aggregator
@@ -416,9 +416,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         """Yield chunks of checked X, each routed among the active members."""
         aggregator, m = self.aggregator_, len(self._active)
         cells = width_of(aggregator, m) * max(self._task.n_outputs, 16)
-        parts = chunks(n_rows(X), cells)
-        for part in parts:
-            own = X if len(parts) == 1 else take_rows(X, part)
+        for own in read_in_parts(X, cells, self.estimators_):
             Z = self._embed(own, aggregator)
             yield own, route(aggregator, Z, m, partial(self._ask, own))
 

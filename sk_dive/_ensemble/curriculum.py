@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -92,7 +92,7 @@ class Curriculum:
 
             assigned = time.perf_counter()
             weights = self.weights(assignment)
-            steps = members.fit(weights, span, self.seed)
+            steps = members.fit(weights, replace(span, stage=stage), self.seed)
 
             records.append(
                 {"stage": stage, "k": k, "p": p, "intra": intra, "inter": inter}

@@ -63,7 +63,9 @@ def diverse(params: Mapping[str, Any], context: Context, n_members: int) -> Plan
 
     def specialists(places: Sequence[int], entry: str | None = None) -> Recipe:
         members = context.templates(places)
-        recipe = recipes.specialists(params, places, members, bounded=bounded)
+        recipe = recipes.specialists(
+            params, places, members, context.n_samples, bounded=bounded
+        )
         return replace(recipe, entry=entry)
 
     if bounded:  # Only specialists cover a table that is far larger than the bound.

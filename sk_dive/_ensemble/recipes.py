@@ -13,11 +13,13 @@ from sk_dive._ensemble.curriculum import CurriculumParams
 from sk_dive._ensemble.regions import FEWEST_CANDIDATES
 from sk_dive._ensemble.starts import GENERAL
 from sk_dive._members.fitting import epochs_alone
-from sk_dive._members.kinds import is_incremental
+from sk_dive._members.kinds import is_default_net, is_incremental, is_net
 from sk_dive._members.trainer import Span
 
 #: The members of one model for ``n_estimators="auto"``.
 N_MEMBERS = 10
+#: The steps of specialists that follow generalists, as a share of the generalists'.
+FOLLOWING_SHARE = Fraction(1, 4)
 #: What "auto" stands for, as (estimators_per_sample, loss_smoothing, background), by
 #: the kind of member and by whether the members start as generalists.
 _DEFAULTS = {
@@ -45,7 +47,7 @@ class Step:
 
     @property
     def span(self) -> Span:
-        return Span(self.cycles[0].start, self.cycles[-1].stop)
+        return Span(self.cycles[0].start, self.cycles[-1].stop, self.stage)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ class Recipe:
 
     The member at a place in ``places`` is a copy of the list's entry at that place, if
     the list is repeated. One that learns step by step takes this ``share`` of its
-    usual steps. ``entry`` is the name of the one entry that all are copies of.
+    usual steps. ``entry`` is the name of the one entry that all are copies of. Members
+    that ``follow`` the generalists start from their weights, and take fewer.
     """
 
     places: tuple[int, ...]
@@ -64,6 +67,7 @@ class Recipe:
     curriculum: CurriculumParams | None = None
     share: Fraction = Fraction(1)
     entry: str | None = None
+    follow: bool = False
 
     @property
     def specialists(self) -> bool:
@@ -165,14 +169,22 @@ def specialists(
     params: Mapping[str, Any],
     places: Sequence[int],
     members: Sequence[Estimator],
+    n_samples: int,
     *,
     bounded: bool,
 ) -> Recipe:
     """Return the specialists that challenge the generalists, and may end at any stage.
 
     Refitted members gain most from their start, so they may end on that too. Under a
-    bound they always do, since each stage would fit every slow member again.
+    bound they always do, since each stage would fit every slow member again. A user's
+    net is too costly to train twice, so its specialists follow the generalists. They
+    are scored once, and measure losses at most once an epoch.
     """
+    if not bounded and all(is_net(m) and not is_default_net(m) for m in members):
+        epochs = FOLLOWING_SHARE * min(epochs_alone(m, n_samples) for m in members)
+        n_stages = min(params["n_stages"], max(int(epochs), 1))
+        own = {**params, "init": "kmeans", "n_stages": n_stages}
+        return replace(curriculum(own, places, members), follow=True)
     stepwise = any(map(is_incremental, members))
     if stepwise and not bounded:  # They turn into specialists as they train.
         recipe = curriculum({**params, "init": "bootstrap"}, places, members)

@@ -21,7 +21,15 @@ from sk_dive._ensemble.recipes import Recipe, Step
 from sk_dive._ensemble.scoring import Scorer, Scoring
 from sk_dive._ensemble.selection import SKIPPED, Candidate, best_of, leaderboard, noted
 from sk_dive._ensemble.train import Context, Run, State, train
-from sk_dive._ensemble.trial import Trial, in_folds, largest, out_of_fold, validate
+from sk_dive._ensemble.trial import (
+    Trial,
+    dealt,
+    followed,
+    in_folds,
+    largest,
+    out_of_fold,
+    validate,
+)
 from sk_dive._ensemble.validation import Fold, Split, Validated, cross_fitting_fold
 from sk_dive._members.alone import seconds_alone
 from sk_dive._members.kinds import is_incremental
@@ -80,12 +88,11 @@ def fit(search: Search) -> Model:
     clock.enforced = any(trial.best for trial in search.progress.trials.values())
     if not split.folds:
         return _unvalidated(search)
-    fold_scorer = search.rules.scoring.on(split.folds)
-    recipes, folds, scorer = plan.first, split.folds, fold_scorer
+    recipes, folds = plan.first, split.folds
     if _cross_fits(search):
         recipes = [replace(recipe, init="folds") for recipe in recipes]
         folds = (cross_fitting_fold(split, search.context.seed),)
-        scorer = search.rules.scoring.on(folds)
+    scorer = search.rules.scoring.on(folds)
 
     for recipe in _cheapest_first(search, recipes):
         _validate(search, recipe, folds, scorer)
@@ -95,14 +102,21 @@ def fit(search: Search) -> Model:
     winner, rows = _blended(search, trials, scorer)
 
     if plan.specialists:
+        entry, recipe = _challenger(search, winner)
+        if recipe.follow:
+            general = _by_entry(search, trials)[entry]
+            own, states = followed(general, recipe, search.context, folds)
+            search.progress.trials.setdefault(recipe.name, Trial(recipe, states))
+            search = replace(search, split=replace(split, folds=own))
         # Specialists are scored on some of the samples that scored the generalists.
         shared = np.arange(len(scorer.y))
         if folds is not split.folds:
-            wanted = np.concatenate([fold.rows for fold in split.folds])
+            wanted = np.concatenate([fold.rows for fold in search.split.folds])
             shared = np.searchsorted(folds[0].rows, wanted)
-        winner, more = _challenged(search, winner, fold_scorer, shared)
+        winner, more = _challenged(search, winner, entry, recipe, shared)
         rows += more
-    scorer = fold_scorer if winner.trials[0].recipe.specialists else scorer
+    if winner.trials[0].recipe.specialists:
+        scorer = search.rules.scoring.on(search.split.folds)
     return _finished(search, winner, trials, rows, scorer)
 
 
@@ -215,18 +229,24 @@ def _blended(
     ), rows
 
 
-def _challenged(
-    search: Search, generalists: Winner, scorer: Scorer, shared: Any
-) -> tuple[Winner, list[dict[str, Any]]]:
-    """Try specialists in one entry's place, on the generalists' ``shared`` samples.
+def _challenger(search: Search, generalists: Winner) -> tuple[int, Recipe]:
+    """Return the entry whose specialists are tried, and their recipe.
 
     Of the entries in the blend, one that learns step by step is chosen if there is
-    any, since it needs no refits. Its specialists get twice the steps that it needed.
+    any, since it needs no refits. Its specialists' steps depend on those it needed.
     """
-    best, entries = generalists.candidate, _by_entry(search, generalists.trials)
+    entries = _by_entry(search, generalists.trials)
     entry = max(entries, key=lambda own: _stepwise(search, entries[own].recipe))
-    share = min(2 * entries[entry].best_step.span.stop, Fraction(1))
-    recipe = replace(search.plan.specialists[entry], share=share)
+    recipe, needed = search.plan.specialists[entry], entries[entry].best_step.span.stop
+    return entry, replace(recipe, share=min(2 * needed, Fraction(1)))
+
+
+def _challenged(
+    search: Search, generalists: Winner, entry: int, recipe: Recipe, shared: Any
+) -> tuple[Winner, list[dict[str, Any]]]:
+    """Try specialists in an entry's place, on the generalists' ``shared`` samples."""
+    best, entries = generalists.candidate, _by_entry(search, generalists.trials)
+    scorer = search.rules.scoring.on(search.split.folds)
     rival = Candidate.of(best.aggregator, best.raw[shared], best.answer[shared], scorer)
     if len(shared) < len(best.raw):  # Both must be calibrated on the same samples.
         rival = best_of([(best.aggregator, rival.raw)], scorer)
@@ -316,13 +336,18 @@ def _final_part(search: Search, trial: Trial) -> Part:
     if recipe.init == "folds" or split.set_aside:
         return Part(recipe, split.data, kept)
     training = split.folds[largest(split.folds)].training
-    if search.plan.specialists and split.sliver and not kept.refused:
+    if search.plan.specialists and split.sliver and not (kept.refused or recipe.follow):
         return Part(recipe, training, kept)
     # The router was tuned to the fold's regions, and may not suit others. So they are
     # kept, unless the fold lacks too many samples.
     start = State()
     if split.automatic and 4 * len(training) > 3 * len(split.data):
         start = State(embedding=kept.embedding, centres=kept.centres)
+    if recipe.follow:
+        trials = search.progress.trials.values()  # Generalists come first.
+        general = next(own for own in trials if own.recipe.entry == recipe.entry)
+        members = _final_part(search, general).state.members
+        start = replace(start, members=dealt(members, recipe))
     try:
         return _trained_on_all(search, recipe, kept.position, start)
     except OutOfTime:

@@ -20,7 +20,7 @@ from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.aggregator import Shown, aggregator_rows, reads_candidates
 from sk_dive._ensemble.curriculum import Curriculum, Record, start_record, trained
 from sk_dive._ensemble.embedding import fit_embedding
-from sk_dive._ensemble.recipes import Recipe, Step
+from sk_dive._ensemble.recipes import FOLLOWING_SHARE, Recipe, Step
 from sk_dive._ensemble.regions import (
     BoundedCurriculum,
     Regions,
@@ -123,12 +123,17 @@ class Run:
     """
 
     def __init__(
-        self, context: Context, recipe: Recipe, data: TrainingSet, state: State
+        self,
+        context: Context,
+        recipe: Recipe,
+        data: TrainingSet,
+        state: State,
+        fold: int | None = None,
     ) -> None:
         self.context, self.recipe, self.data = context, recipe, data
         self.position, self.records = state.position, list(state.records)
         self.assignment, self.embedding = state.assignment, state.embedding
-        self._refused, self.centres = state.refused, state.centres
+        self._refused, self._fold, self.centres = state.refused, fold, state.centres
         self._state, self._seed = state, derive_seed(context.seed, SUBSETS)
 
     def __enter__(self) -> Self:
@@ -285,22 +290,26 @@ class Run:
         context, recipe = self.context, self.recipe
         setup, places = context.setup, recipe.places
         n_cycles = (recipe.steps[-1].stage + 1) * len(recipe.steps[-1].cycles)
-        held_out = None
+        share, held_out = recipe.share * (FOLLOWING_SHARE if recipe.follow else 1), None
         if recipe.init == "folds":
             held_out = member_folds(self.data, context.templates(places), self._seed)
         return replace(
             setup,
-            budget=replace(setup.budget, n_cycles=n_cycles, share=recipe.share),
+            budget=replace(setup.budget, n_cycles=n_cycles, share=share),
             features=setup.features and [setup.features[place] for place in places],
             params=setup.params and [setup.params[context.entry(p)] for p in places],
             held_out=held_out,
             folder=self._folder(),
+            run=recipe.name.replace(" ", "_"),
+            fold=self._fold if len(self.data) < context.n_samples else None,
         )
 
     def _folder(self) -> str:
         """Keep the files of nets apart from those of the fit's other runs."""
         recipe, position = self.recipe, self.data.position
-        rival = recipe.entry or (recipe.specialists and recipe.open_ended)
+        rival = (
+            recipe.entry or recipe.follow or (recipe.specialists and recipe.open_ended)
+        )
         folder = re.sub(r"\W", "_", recipe.name) if rival else ""
         if len(self.data) < self.context.n_samples:
             return f"subset_{zlib.crc32((position >= 0).tobytes()):08x}{folder}"

@@ -5,25 +5,32 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 
 from sk_dive._data.clock import OutOfTime
+from sk_dive._data.params import derive_seed
 from sk_dive._data.progress_bar import progress_bar
 from sk_dive._data.splits import common, units
-from sk_dive._data.types import Array
+from sk_dive._data.types import Array, Estimator
 from sk_dive._ensemble.aggregator import AggregatorParam
 from sk_dive._ensemble.blend import average
 from sk_dive._ensemble.candidates import FoldOutputs, candidates
 from sk_dive._ensemble.recipes import Recipe, Step
 from sk_dive._ensemble.routing import filled
 from sk_dive._ensemble.scoring import Scorer
+from sk_dive._ensemble.seeds import SUBSETS
 from sk_dive._ensemble.selection import Candidate, simplest
+from sk_dive._ensemble.starts import member_folds
 from sk_dive._ensemble.train import Context, Run, State, train
-from sk_dive._ensemble.validation import Fold
+from sk_dive._ensemble.validation import Fold, against_rest
 from sk_dive._members.trainer import MemberError
 from sk_dive.aggregation import Average, LocalLoss
+
+#: Specialists that follow generalists take further folds until this many are scored.
+_FEWEST_SCORED = 200
 
 #: Scores the members of the folds, and returns the candidates from the simplest on.
 #: Beside them are the members' outputs for the validation samples, if it used those.
@@ -75,8 +82,8 @@ def validate(
     states = trial.states or [State()] * len(folds)
     with ExitStack() as stack:
         runs = [
-            stack.enter_context(Run(context, recipe, fold.training, state))
-            for fold, state in zip(folds, states, strict=True)
+            stack.enter_context(Run(context, recipe, fold.training, state, number))
+            for number, (fold, state) in enumerate(zip(folds, states, strict=True))
         ]
         names = [
             f"fold {i + 1}/{len(runs)}" if runs[1:] else "" for i in range(len(runs))
@@ -120,6 +127,34 @@ def validate(
 def largest(folds: Sequence[Fold]) -> int:
     """Return the position of the fold that trains on the most samples."""
     return int(np.argmax([len(fold.training) for fold in folds]))
+
+
+def followed(
+    general: Trial, recipe: Recipe, context: Context, folds: Sequence[Fold]
+) -> tuple[tuple[Fold, ...], list[State]]:
+    """Return folds for a recipe that follows generalists, and its start in each.
+
+    No start has seen its fold's validation samples. So of cross-fitted generalists,
+    one member is the start of all, in the fold that it is blind to.
+    """
+    if general.recipe.init != "folds":
+        states = list(general.states)
+        states[largest(folds)] = general.kept
+        return tuple(folds), [State(members=dealt(s.members, recipe)) for s in states]
+    data, members = folds[0].training, context.templates(general.recipe.places)
+    blind = member_folds(data, members, derive_seed(context.seed, SUBSETS))
+    own, states = list[Fold](), []
+    for member, rows in zip(general.kept.members or [], blind[:3], strict=False):
+        if len(rows) and sum(len(fold.rows) for fold in own) < _FEWEST_SCORED:
+            rest = against_rest(data, rows)[0]
+            own.append(Fold.of(data, (rest, np.intersect1d(rows, folds[0].rows))))
+            states.append(State(members=dealt([member], recipe)))
+    return tuple(own), states
+
+
+def dealt(members: Sequence[Estimator] | None, recipe: Recipe) -> list[Estimator]:
+    """Return one of the members for each of a recipe's places, in turn."""
+    return list(islice(cycle(members or []), len(recipe.places)))
 
 
 def out_of_fold(fold: Fold, scorer: Scorer) -> Judge:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sk_dive._data.devices import on_host
 from sk_dive._data.params import check_number, is_auto
 from sk_dive._data.splits import common, set_aside, units, validation_folds
 from sk_dive._data.training_set import TrainingSet
@@ -103,7 +104,7 @@ def fraction_split(data: TrainingSet, fraction: float, seed: int) -> Split:
             f"validation_fraction={fraction} can spare none of the "
             f"{_describe(data)}; pass X_val and y_val, or fit without validation."
         )
-    fold = Fold.of(data, _against_rest(data, aside))
+    fold = Fold.of(data, against_rest(data, aside))
     return given_split(fold.training, fold.validation)
 
 
@@ -116,7 +117,7 @@ def cv_split(data: TrainingSet, cv: Any, weight: Array, seed: int) -> Split:
         return _automatic_split(data, seed)
     if isinstance(cv, Integral):
         dealt = validation_folds(data, int(cv), seed)
-        folds = [Fold.of(data, _against_rest(data, rows)) for rows in dealt]
+        folds = [Fold.of(data, against_rest(data, rows)) for rows in dealt]
     else:
         pairs = [[_side(data, rows, weight) for rows in pair] for pair in cv]
         folds = [Fold(train, test) for train, test in pairs if len(train) and len(test)]
@@ -139,7 +140,7 @@ def batch_split(data: TrainingSet, rows: Array, seed: int) -> Split:
     if batch.y.ndim == 1 and len(np.unique(batch.y)) < data.task.n_outputs:
         return Split(data)
     dealt = validation_folds(batch, max(5, len(rows) // _SMALL_TABLE), seed)[:1]
-    folds = [Fold.of(data, _against_rest(data, rows[part])) for part in dealt]
+    folds = [Fold.of(data, against_rest(data, rows[part])) for part in dealt]
     return Split(data, tuple(folds), automatic=True)
 
 
@@ -154,7 +155,7 @@ def automatic_folds(data: TrainingSet, seed: int) -> list[Rows]:
         n_folds = np.clip(n // _SMALL_TABLE, 5, max(_MOST_FOLDS, 2 * n // _MOST_SCORED))
         dealt = validation_folds(data, n_folds, seed)
         dealt = dealt[: math.ceil(_NEEDED * n_folds / n_units)]
-    return [_against_rest(data, rows) for rows in dealt]
+    return [against_rest(data, rows) for rows in dealt]
 
 
 def cross_fitting_fold(split: Split, seed: int) -> Fold:
@@ -170,6 +171,7 @@ def user_folds(
 ) -> list[Rows]:
     """Return the checked folds of a splitter or a list, as positions in X."""
     if hasattr(cv, "split"):
+        X, y, groups = map(on_host, (X, y, groups))
         cv = list(cv.split(X, y) if groups is None else cv.split(X, y, groups))
     everything = np.arange(len(data.position))
     try:
@@ -217,7 +219,7 @@ def _side(data: TrainingSet, rows: Array, weight: Array) -> TrainingSet:
     return replace(side, weight=weight, copies=np.bincount(which))
 
 
-def _against_rest(data: TrainingSet, rows: Array) -> Rows:
+def against_rest(data: TrainingSet, rows: Array) -> Rows:
     return np.setdiff1d(np.arange(len(data)), rows[~common(data)[rows]]), rows
 
 

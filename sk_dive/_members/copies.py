@@ -2,27 +2,33 @@
 
 import copy
 import re
+from contextlib import suppress
 from inspect import signature
 from typing import Any
 
 from sklearn.base import clone
 
 from sk_dive._data.params import derive_seed
+from sk_dive._data.shared_parts import net_writers
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import is_frozen
+from sk_dive._members.kinds import is_frozen, is_net
 
 _SEED = re.compile(r"random_state|(.+_)?seed|rng")
 
 
 def fresh_copy(value: Any) -> Any:
-    """Do what ``clone`` does, also for a model that copies its parameters."""
-    try:
+    """Do what ``clone`` does, also for a model that copies its parameters.
+
+    A net keeps the very writers that its callbacks log to.
+    """
+    if type(value) is dict:
+        return {key: fresh_copy(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(fresh_copy, value))
+    if is_net(value) and (writers := net_writers(value)):
+        return type(value)(**copy.deepcopy(value.get_params(deep=False), writers))
+    with suppress(RuntimeError):
         return clone(value, safe=False)
-    except RuntimeError:
-        if isinstance(value, dict):
-            return {key: fresh_copy(part) for key, part in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(map(fresh_copy, value))
     params = value.get_params(deep=False)
     rebuilt = type(value)(**fresh_copy(params))
     # A constructor that alters a value would have done so twice.

@@ -12,6 +12,7 @@ from sk_dive._data.clock import Clock
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed
 from sk_dive._data.rows import chunks
+from sk_dive._data.shared_parts import copy_net
 from sk_dive._data.task import MAX_LOSS, error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
@@ -38,7 +39,8 @@ class Setup:
 
     A member that stops early does so on the ``validation`` samples that the user set
     aside, or else on its ``held_out`` rows. ``folder`` keeps the files of these nets
-    apart from those of other fits in the same ensemble.
+    apart from those of other fits in the same ensemble. Their logs name the ``run``
+    and its validation ``fold``.
     """
 
     budget: Budget = Budget()  # noqa: RUF009
@@ -51,6 +53,8 @@ class Setup:
     validation: TrainingSet | None = None
     held_out: Sequence[Array] | None = None
     folder: str = ""
+    run: str = ""
+    fold: int | None = None
     clock: Clock = field(default_factory=Clock)
 
 
@@ -289,7 +293,7 @@ class Members:
         return self.setup.validation
 
     def _net_trainers(self, indices: list[int]) -> list[Trainer]:
-        from sk_dive._members.skorch import net_trainers, start_nets
+        from sk_dive._members.skorch import Place, net_trainers, start_nets
 
         setup = self.setup
         if setup.params and any(any(setup.params[i].values()) for i in indices):
@@ -323,6 +327,7 @@ class Members:
                 aside,
                 setup.folder,
                 setup.held_out,
+                Place(setup.run or setup.folder, setup.fold),
             )
             trainers += net_trainers(list(nets.values()), group, data, *how)
         return trainers
@@ -332,7 +337,8 @@ def copies(members: Sequence[Estimator]) -> list[Estimator]:
     """Copy the members that train in place. Default nets still share an encoder."""
     encoders = [net.encoder_ for net in filter(is_default_net, members)]
     shared = {id(encoder): encoder for encoder in encoders}
-    return [
-        copy.deepcopy(m, dict(shared)) if m is not None and is_incremental(m) else m
-        for m in members
-    ]
+
+    def copied(member: Estimator) -> Estimator:
+        return copy_net(member, shared) if is_net(member) else copy.deepcopy(member)
+
+    return [copied(m) if m is not None and is_incremental(m) else m for m in members]

@@ -1,7 +1,7 @@
 """Ask fitted members of any kind for their answers, in one aligned array."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -9,7 +9,14 @@ from scipy.special import expit, softmax
 from sk_dive._data.checks import encode
 from sk_dive._data.memory import check_memory
 from sk_dive._data.pairs import Pairs
-from sk_dive._data.rows import n_rows, own_copy, take_columns, take_rows
+from sk_dive._data.rows import (
+    chunks,
+    is_slice_container,
+    n_rows,
+    own_copy,
+    take_columns,
+    take_rows,
+)
 from sk_dive._data.task import Classification, Task
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.kinds import (
@@ -94,6 +101,22 @@ def member_outputs(
                 else answer(members[index], own, task, may_abstain=may_abstain)
             )
     return outputs
+
+
+def read_in_parts(
+    X: Samples, cells: int, members: Sequence[Estimator]
+) -> Iterator[Samples]:
+    """Cut X into parts of bounded memory, at so many ``cells`` of work a sample.
+
+    A dataset's part is read here, once, for the embedding and for all the members.
+    """
+    if not is_slice_container(X):
+        parts = chunks(n_rows(X), cells)
+        return (X if len(parts) == 1 else take_rows(X, part) for part in parts)
+    from sk_dive._members.skorch.inputs import in_memory, row_size
+
+    parts = chunks(len(X), max(cells, row_size(X) // 4))
+    return (in_memory(X[part], members) for part in parts)
 
 
 def member_stds(

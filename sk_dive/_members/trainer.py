@@ -51,10 +51,11 @@ def as_repeats(weight: Array) -> Array:
 
 @dataclass(frozen=True)
 class Span:
-    """A part of the whole fit, which runs from 0 to 1."""
+    """A part of the whole fit, which runs from 0 to 1. Logs name its ``stage``."""
 
     start: Fraction = Fraction(0)
     stop: Fraction = Fraction(1)
+    stage: int = 0
 
     def steps(self, total: int) -> range:
         """Give this part's share of a member's ``total`` steps."""

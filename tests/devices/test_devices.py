@@ -12,6 +12,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skorch import NeuralNetRegressor
@@ -129,6 +130,38 @@ def test_input_may_already_be_on_the_device():
     tensor = on_device(X).requires_grad_()
     model.fit(tensor, on_device(y), on_device(weight))
     assert_allclose(model.predict_proba(tensor), expected, atol=1e-5)
+
+
+def test_a_splitter_and_score_take_labels_on_the_device():
+    model = ensemble(make_net(device=DEVICE), cv=StratifiedGroupKFold(2))
+    samples, labels = on_device(X), on_device(y)
+    model.fit(samples, labels, groups=on_device(np.arange(48) // 4))
+    assert model.score(samples, labels, labels + 1) == model.score(X, y, y + 1)
+
+
+@pytest.mark.parametrize(
+    "net", [DEFAULT, make_net(), make_net(callbacks=[EarlyStopping()])]
+)
+@pytest.mark.parametrize("device", [DEVICE, 0])
+def test_the_device_may_be_torchs_default_or_a_number(net, device):
+    model = ensemble(clone(net).set_params(device=device), aggregator="local_loss")
+    with torch.device(DEVICE if device else "cpu"):
+        expected = model.fit(X, y).predict_proba(X)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert places(loaded) == [f"{DEVICE}:0"] * 2
+    assert_allclose(loaded.predict_proba(X), expected, atol=1e-5)
+
+
+@pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
+@both_engines
+def test_a_frozen_backbone_is_held_once_on_the_gpu(engine):
+    net = make_net(zoo.backboned(), device=DEVICE)
+    model = ensemble(net, engine=engine, reset_weights=True).fit(X, y)
+    for own in model, pickle.loads(pickle.dumps(model)):
+        held = [net.module_[0][0].weight for net in own.estimators_]
+        assert {(w.device.type, w.data_ptr()) for w in held} == {
+            (DEVICE, held[0].data_ptr())
+        }
 
 
 @pytest.mark.parametrize("case", ["dict", "dataset", "default"])

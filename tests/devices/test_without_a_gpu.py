@@ -37,6 +37,12 @@ def test_nets_whose_tensors_were_saved_as_cuda_load_without_it(monkeypatch):
     assert net_outputs([loaded], [0], DATA.X, DATA.task).shape == (48, 1, 3)
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs CUDA to be absent")
+def test_device_0_is_the_first_gpu_and_not_the_cpu():
+    with pytest.raises(ValueError, match="device=0, but torch finds no GPU device 0"):
+        start(make_net(device=0))
+
+
 def test_members_are_dealt_over_the_devices():
     nets = start(make_net(), devices=["cpu", "cpu:0"])
     assert [net.device for net in nets] == ["cpu", "cpu:0", "cpu"]

@@ -127,8 +127,8 @@ def _shake(modules: Sequence[nn.Module], seed: int) -> None:
     for module in modules:
         for weight in module.parameters():
             if weight.is_floating_point():
-                noise = torch.randn(weight.shape, generator=generator).to(weight.dtype)
-                weight.add_(noise.to(weight.device), alpha=0.02)
+                noise = torch.randn(weight.shape, generator=generator, device="cpu")
+                weight.add_(noise.to(weight), alpha=0.02)
 
 
 def _plain_step(loss: Any, X: Tensor, y: Tensor, mode: _Repeatable) -> Tensors:

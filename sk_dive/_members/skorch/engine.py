@@ -19,6 +19,7 @@ from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.check import NotStackableError
 from sk_dive._members.skorch.files import fold_folder
 from sk_dive._members.skorch.inputs import input_kind, training_inputs
+from sk_dive._members.skorch.logs import Place
 from sk_dive._members.skorch.optimizer import ELEMENTWISE
 from sk_dive._members.skorch.schedule import (
     Plan,
@@ -75,12 +76,13 @@ def net_trainers(
     validation: TrainingSet | None = None,
     folder: str = "",
     held_out: Sequence[Array] | None = None,
+    place: Place | None = None,
 ) -> list[Trainer]:
-    """Give trainers that between them train each of the nets, in place.
+    """Return trainers that between them train each of the nets, in place.
 
     ``validation`` holds the samples that the user set aside, if any, and the nets'
     callbacks keep their files under ``folder``. ``held_out`` has the rows that each
-    member of the ensemble is blind to, if it is cross-fitted.
+    member of the ensemble is blind to, if it is cross-fitted. ``place`` names the run.
     """
     readers = defaultdict(list)
     for net, index in zip(nets, indices, strict=True):
@@ -93,6 +95,7 @@ def net_trainers(
         validation=validation,
         held_out=held_out,
         folder=path,
+        place=place or Place(),
         bound=budget.bound(len(data)),
     )
     trainers = []
@@ -210,7 +213,13 @@ def _stacking_pays(nets: list[Estimator], data: TrainingSet) -> bool:
     size = sum(tensor.numel() for tensor in weights)
     if is_default_net(nets[0]):
         return True
-    if len(nets) == 1 or size * len(nets) > MAX_STACK_WEIGHTS:
+    # A stack would hold a copy of a frozen backbone for each member.
+    frozen = sum(tensor.numel() for tensor in weights if not tensor.requires_grad)
+    if (
+        len(nets) == 1
+        or size * len(nets) > MAX_STACK_WEIGHTS
+        or frozen > MAX_CPU_WEIGHTS
+    ):
         return False
     # Stacked convolutions become grouped ones, which are no faster on a CPU.
     small = size <= MAX_CPU_WEIGHTS and all(tensor.ndim <= 2 for tensor in weights)

@@ -58,6 +58,14 @@ def input_kind(net: Estimator) -> tuple[Any, ...]:
     return _float_type(net), integers, uses_loader(net)
 
 
+def in_memory(X: Samples, nets: Sequence[Estimator]) -> Samples:
+    """Read a SliceDataset once for all the nets, unless they have workers for that."""
+    workers = any(getattr(net, "iterator_valid__num_workers", 0) for net in nets)
+    if workers or not isinstance(X, SliceDataset):
+        return X
+    return SliceDataset([(X[row],) for row in range(len(X))])
+
+
 def to_inputs(net: Estimator, X: Samples, rows: Array | None = None) -> Inputs:
     """Give these rows of X in the types that the net takes.
 
@@ -112,10 +120,10 @@ def to_targets(net: Estimator, y: Array) -> Tensor:
     """Give encoded targets in the type and shape that the net's loss takes."""
     if y.ndim == 1:
         binary = isinstance(net.criterion_, nn.BCELoss | nn.BCEWithLogitsLoss)
-        return torch.tensor(y, dtype=_float_type(net) if binary else torch.int64)
+        return _on_cpu(y).to(_float_type(net) if binary else torch.int64)
     if is_default_net(net):
-        return torch.tensor(y, dtype=torch.float64)
-    return torch.tensor(y[:, 0] if net.flat_outputs_ else y, dtype=_float_type(net))
+        return _on_cpu(y).double()
+    return _on_cpu(y[:, 0] if net.flat_outputs_ else y).to(_float_type(net))
 
 
 def has_integers(X: Samples) -> bool:
@@ -146,12 +154,17 @@ class _Converted:
         if type(value) in (list, tuple):
             return type(value)(map(self._convert, value))
         if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
-            return self._convert(torch.tensor(np.array(value, order="C"))).numpy()
+            return self._convert(_on_cpu(value)).numpy()
         if isinstance(value, Tensor) and (
             value.is_floating_point() or not self.integers
         ):
             return value.to(self.floats)
         return value
+
+
+def _on_cpu(array: Array) -> Tensor:
+    """Copy an array into a CPU tensor, whatever torch's default device is."""
+    return torch.from_numpy(np.array(array, order="C"))
 
 
 def _size(sample: Any) -> int:
@@ -183,7 +196,7 @@ def _to_array(X: Samples) -> Array:
 
 def _to_tensor(X: Samples, floats: torch.dtype, integers: bool) -> Tensor:
     array = _to_array(X)
-    tensor = torch.from_numpy(np.array(array, order="C"))
+    tensor = _on_cpu(array)
     if integers and array.dtype.kind in "biu":
         return tensor if array.dtype.kind == "b" else tensor.long()
     tensor = tensor.to(floats)

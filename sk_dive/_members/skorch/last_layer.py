@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from sk_dive._data.params import derive_seed, draw_seed
 from sk_dive._data.rows import n_rows
+from sk_dive._data.shared_parts import frozen_weights, share_frozen, writers_of
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.skorch.engine import net_trainers
@@ -37,14 +38,17 @@ class LastLayer:
         rng = np.random.default_rng(seed)
         rows = np.sort(rng.permutation(len(data))[:_N_SAMPLES])
         [net] = start_nets([self.net], [0], [derive_seed(seed, 0)], data)
-        net.callbacks_ = [c for c in net.callbacks_ if not isinstance(c[1], WRITERS)]
+        net.callbacks_ = [c for c in net.callbacks_ if not _writes(c[1])]
         size = make_plan(net, len(data), Budget()).batch_size
         budget = Budget(steps_per_cycle=math.ceil(len(rows) / size))
         [trainer] = net_trainers([net], [0], data, budget, Workers(data), "separate")
         trainer.train([Subset(rows, data.weight[rows], derive_seed(seed, 1))], Span())
         net.trim_for_prediction()
+        share_frozen([self.net, net])
         # The copy is all that is needed, and unlike the original it loads anywhere.
         self.net = net
+        if frozen_weights(net):  # In float64 it could not share them.
+            return self
         # In float32, a sample's embedding would shift with the batch it is in.
         original = {name: t.clone() for name, t in net.module_.state_dict().items()}
         with seeded(0, net.device):
@@ -75,6 +79,10 @@ class LastLayer:
                 "layer to take an embedding from; pass a transformer as embedding."
             )
         return torch.cat(parts).numpy()
+
+
+def _writes(callback: Any) -> bool:
+    return isinstance(callback, WRITERS) or bool(writers_of(callback))
 
 
 class _LastLinear(TorchFunctionMode):

@@ -15,6 +15,7 @@ from skorch.callbacks import BatchScoring, EarlyStopping, EpochScoring, LRSchedu
 from torch import Tensor, bfloat16
 
 from sk_dive._data.rows import take_rows
+from sk_dive._data.shared_parts import private_frozen
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.skorch.files import make_folders, saved_nothing
@@ -24,6 +25,7 @@ from sk_dive._members.skorch.loading import (
     training_batches,
     validation_batches,
 )
+from sk_dive._members.skorch.logs import Place, tagged_writers
 from sk_dive._members.skorch.monitoring import has_no_score, may_stop, score_or_nan
 from sk_dive._members.skorch.schedule import (
     Plan,
@@ -41,9 +43,13 @@ class Loop:
     """Drives a net on ``data``. Its callbacks watch ``validation``, if there is any."""
 
     def __init__(
-        self, net: Estimator, data: TrainingSet, validation: TrainingSet | None
+        self,
+        net: Estimator,
+        data: TrainingSet,
+        validation: TrainingSet | None,
+        place: Place,
     ) -> None:
-        self.net, self.data, self.watched = net, data, None
+        self.net, self.data, self.place, self.watched = net, data, place, None
         self.datasets = {"dataset_train": None, "dataset_valid": None}
         if validation is not None:
             rows = as_repeats(validation.weight)
@@ -80,6 +86,7 @@ class Loop:
                     if net.stopped_:
                         break
                     net.notify("on_epoch_begin", **self.datasets)
+                    self.place.record(net)
                     net.open_epoch_ = epoch
                 with training_mode():
                     net.run_single_epoch(feed(part), True, "train", self._train_step)
@@ -146,7 +153,7 @@ class Loop:
         net = self.net
         n_classes = self.data.task.n_outputs if self.data.y.ndim == 1 else 0
         make_folders(net)
-        with ExitStack() as undo:
+        with private_frozen(net), tagged_writers(net, self.place), ExitStack() as undo:
             undo.callback(setattr, net, "callbacks_", net.callbacks_)
             net.callbacks_ = [c for c in net.callbacks_ if not is_timetabled(c[1])]
             for callback in own_callbacks(net):

@@ -17,6 +17,7 @@ from sk_dive._members.skorch.inputs import (
     Inputs,
     blocks,
     each,
+    in_memory,
     input_kind,
     row_size,
     to_inputs,
@@ -52,7 +53,7 @@ def net_outputs(
             rows = np.arange(part.start, part.start + len(block))
             wanted = None if asked is None else asked[part]
             if key is None:
-                inputs = to_inputs(first, X, rows)
+                inputs = to_inputs(first, in_memory(take_rows(X, rows), nets))
                 for j in positions:
                     _fill(block, j, nets[j], indices[j], inputs, task, wanted)
             elif wanted is None or wanted[:, positions].all():

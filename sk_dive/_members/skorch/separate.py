@@ -8,10 +8,12 @@ import numpy as np
 import torch
 
 from sk_dive._data.progress_bar import progress_bar
+from sk_dive._data.shared_parts import net_writers, share_frozen
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.files import separate_files
+from sk_dive._members.skorch.logs import Place
 from sk_dive._members.skorch.loop import Loop
 from sk_dive._members.skorch.monitoring import needs_validation
 from sk_dive._members.skorch.outputs import check_finite, training_outputs
@@ -27,12 +29,12 @@ from sk_dive.nets._tables import Encoded
 MIN_SECONDS_FOR_WORKERS = 20.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Member:
     """A net, and what its callbacks watch: given samples, or rows that it holds out."""
 
     net: Estimator
-    index: int
+    place: Place
     plan: Plan
     watched: TrainingSet | Array | None
 
@@ -56,10 +58,10 @@ class _Member:
 
     def loop(self, data: TrainingSet) -> Loop:
         if not isinstance(self.watched, np.ndarray):
-            return Loop(self.net, data, self.watched)
+            return Loop(self.net, data, self.watched, self.place)
         # If no class can spare a sample, there are only the training samples to watch.
         watched = data.subset(self.watched) if len(self.watched) else data
-        return Loop(self.net, data, watched)
+        return Loop(self.net, data, watched, self.place)
 
 
 class SeparateTrainer(Trainer):
@@ -80,6 +82,7 @@ class SeparateTrainer(Trainer):
         validation: TrainingSet | None,
         held_out: Sequence[Array] | None,
         folder: Path,
+        place: Place,
         bound: int | None,
     ) -> None:
         self.nets, self.indices = nets, indices
@@ -90,7 +93,9 @@ class SeparateTrainer(Trainer):
             if needs_validation(net):
                 own = held_out[index] if held_out else _held_out(data, index, bound)
                 watched = validation or own
-            self.members.append(_Member(net, index, plan, watched))
+            self.members.append(
+                _Member(net, replace(place, member=index), plan, watched)
+            )
             with blame(index, net):
                 separate_files(net, folder / f"member_{index}")
                 self.tables.append(timetable(net, plan))
@@ -103,6 +108,7 @@ class SeparateTrainer(Trainer):
             self.members, self.tables, subsets, strict=True
         ):
             net, steps = member.net, span.steps(member.plan.total)
+            member.place = replace(member.place, stage=span.stage)
             if span.start == 0:
                 net.open_epoch_, net.stopped_ = None, False
             subset = member.without_watched(given)
@@ -117,6 +123,7 @@ class SeparateTrainer(Trainer):
             # A worker returns a copy of the encoder that default nets share.
             shared = {"encoder_": net.encoder_} if is_default_net(net) else {}
             set_attributes(net, vars(trained) | shared)
+        share_frozen(self.nets)
         if span.stop == 1:
             self.finish()
         return max((taken for _, taken in results), default=0)
@@ -124,7 +131,7 @@ class SeparateTrainer(Trainer):
     def finish(self) -> None:
         for member in self.members:
             if getattr(net := member.net, "open_epoch_", None) is not None:
-                with seeded(0, net.device), blame(member.index, net):
+                with seeded(0, net.device), blame(member.place.member, net):
                     member.loop(self.data).end()
 
     def outputs(self, rows: Array, asked: Array | None = None) -> Array:
@@ -152,6 +159,7 @@ def _may_move(net: Estimator) -> bool:
     """Tell whether a worker would train the net as this process does."""
     return (
         torch.device(net.device or "cpu").type == "cpu"
+        and not net_writers(net)
         and not torch.is_autocast_enabled("cpu")
         and torch.get_default_dtype() == torch.float32
         and not getattr(net, "iterator_train__num_workers", 0)
@@ -177,11 +185,11 @@ def _train(
 ) -> tuple[Estimator, int]:
     """Train a member for one cycle, and return its net and the steps that it took."""
     net, data = member.net, own or shared
-    progress_bar().training(member.index)
-    with seeded(subset.seed, net.device), blame(member.index, net):
+    progress_bar().training(member.place.member)
+    with seeded(subset.seed, net.device), blame(member.place.member, net):
         taken = member.loop(data).take(subset, member.plan, steps, settings)
     for parameter in net.module_.parameters():
         parameter.grad = None
         total = parameter.detach().float().sum().numpy(force=True)
-        check_finite(total, net, member.index)
+        check_finite(total, net, member.place.member)
     return net, taken

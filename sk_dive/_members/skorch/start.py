@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+import torch
 from skorch import callbacks
 from torch import nn
 
 from sk_dive._data.devices import has_device, pickled_apart
+from sk_dive._data.shared_parts import share_frozen
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
+from sk_dive._members.copies import fresh_copy
 from sk_dive._members.kinds import is_default_net
 from sk_dive._members.skorch.inputs import has_integers, to_inputs
 from sk_dive._members.skorch.outputs import check_outputs, raw_outputs
@@ -65,17 +67,20 @@ def start_nets(
         )
     started: list[Estimator] = []
     for original, index, seed in zip(nets, indices, seeds, strict=True):
-        net = clone(original)
+        net = fresh_copy(original)
         net.train_split, net.verbose = None, 0
         if devices:
             net.device = devices[index % len(devices)]
         if not has_device(net.device):
-            kind, _, number = str(net.device).partition(":")
+            name = f"gpu:{net.device}" if isinstance(net.device, int) else net.device
+            kind, _, number = str(name).partition(":")
             raise ValueError(
                 f"member {index} has device={net.device!r}, but torch finds no "
                 f"{kind.upper()} device {number or 0}; pass 'cpu' as the net's device "
                 "or in devices."
             )
+        if isinstance(net.device, int):
+            net.device = str(torch.device(net.device))
         if not isinstance(data.task, Classification):
             net.flat_targets_ = data.task.flat
         elif hasattr(net, "classes"):
@@ -90,6 +95,7 @@ def start_nets(
                 _meet(net, index, data)
         net.cuda_dependent_attributes_ = pickled_apart(net)
         started.append(net)
+        share_frozen([started[0], net])
     return started
 
 
@@ -104,9 +110,12 @@ def _adapt(net: Estimator, data: TrainingSet, started: list[Estimator]) -> None:
 
 def _redraw(module: nn.Module) -> None:
     """Reset every layer that knows how, inner ones first, except frozen ones."""
+    trained = {parameter.requires_grad for parameter in module.parameters()}
+    if trained == {False}:  # The statistics of its BatchNorm layers stay too.
+        return
     for layer in module.children():
         _redraw(layer)
-    if all(parameter.requires_grad for parameter in module.parameters()):
+    if False not in trained:
         for name in ("reset_parameters", "_reset_parameters"):
             if hasattr(module, name):
                 getattr(module, name)()
@@ -116,6 +125,17 @@ def _redraw(module: nn.Module) -> None:
 def _meet(net: Estimator, index: int, data: TrainingSet) -> None:
     """Show the net two samples, to learn its types and check its outputs early."""
     rows = np.arange(2) % len(data)
+    binary = isinstance(net.criterion_, nn.BCELoss | nn.BCEWithLogitsLoss)
+    if binary and not isinstance(data.task, Classification):
+        if net.predict_nonlinearity == "auto":  # It would make two classes of a target.
+            logits = isinstance(net.criterion_, nn.BCEWithLogitsLoss)
+            net.predict_nonlinearity = torch.sigmoid if logits else None
+    elif binary and data.task.n_outputs > 2:
+        raise ValueError(
+            f"its criterion {type(net.criterion_).__name__} is for two classes, and y "
+            f"has {data.task.n_outputs}; pass criterion=torch.nn.CrossEntropyLoss, and "
+            "end the module in a linear layer with one output a class and no sigmoid."
+        )
     net.takes_integers_ = has_integers(data.X)
     for callback in own_callbacks(net):
         if isinstance(callback, callbacks.InputShapeSetter):

@@ -46,7 +46,7 @@ def training_mode() -> Iterator[None]:
     there. Autocast around a whole fit would go on using its first copy of each weight.
     """
     # New threads would inherit the mode for good, so torch's pool starts first.
-    torch.ones(2**16)
+    torch.ones(2**16, device="cpu")
     flushed, cached = sys.float_info.min / 2 == 0, torch.is_autocast_cache_enabled()
     torch.set_flush_denormal(True)
     torch.set_autocast_cache_enabled(False)

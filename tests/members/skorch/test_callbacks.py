@@ -180,9 +180,8 @@ def test_a_score_that_is_wrong_for_the_task_is_an_error():
 def test_each_member_has_its_own_files_and_resumes_from_them(tmp_path):
     def fit(**params):
         last = TrainEndCheckpoint(dirname=str(tmp_path))
-        return diverse(make_net(callbacks=[last, LoadInitState(last)], **params)).fit(
-            X, y
-        )
+        net = make_net(callbacks=[last, LoadInitState(last)], **params)
+        return diverse(net).set_params(init="bootstrap").fit(X, y)
 
     first = fit()
     for index, member in enumerate(first.estimators_):

@@ -65,6 +65,15 @@ class TwoInputs(MLP):
         return super().forward(torch.cat([left, right], 1))
 
 
+def backboned(width=8):
+    """Return a module with a pretrained, frozen first part."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        layers = nn.Linear(4, width), nn.BatchNorm1d(width), nn.Linear(width, width)
+        backbone = nn.Sequential(*layers).requires_grad_(False)
+        return nn.Sequential(backbone, nn.Tanh(), nn.Linear(width, 3))
+
+
 def make_net(module=MLP, kind=NeuralNetClassifier, **params):
     usual = {"criterion": nn.CrossEntropyLoss, "max_epochs": 4, "batch_size": 16}
     return kind(module, **usual | {"lr": 0.05} | params)
