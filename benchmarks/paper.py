@@ -164,7 +164,7 @@ def trained_last_layer(size, data, seed):
     return [net.forward(part).double().numpy() for part in (X, X_test)]
 
 
-def run(row, size, data, seed):
+def run(row, size, data, trained, seed):
     """Fit one row, and return its test accuracy, in %, under each aggregator."""
     X, y, X_test, y_test = data
     kind, params = recipe(row, size)
@@ -203,7 +203,7 @@ def run(row, size, data, seed):
         under(Confidence(TOP_K, mixing="logit"), *brief),
     ]
     result["brief"] = routed(*brief)
-    result["trained"] = routed(*trained_last_layer(size, data, seed))
+    result["trained"] = routed(*trained)
     return result
 
 
@@ -243,8 +243,9 @@ def main():
         for row in ROWS
     }
     data = load(args.data, size, args.seed)
+    trained = trained_last_layer(size, data, args.seed) if args.rows else None
     for row in args.rows:
-        result = run(row, size, data, args.seed)
+        result = run(row, size, data, trained, args.seed)
         paths[args.size, row].write_text(json.dumps(result))
         print(
             "{}: {batches} batches a member in {seconds:.0f} s; {own:.2f} under its "
