@@ -21,7 +21,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from common import encode, load_table, rst_table
+from common import encode, load_table, publish
 from scipy.stats import norm
 from sklearn.base import clone, is_classifier
 from sklearn.cluster import KMeans
@@ -35,7 +35,12 @@ from threadpoolctl import threadpool_limits
 
 from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
 
-METHODS = ["diverse", "one", "regions", "bagging"]
+METHODS = {
+    "one": "One model",
+    "diverse": "sk_dive",
+    "regions": "k-means regions",
+    "bagging": "Bagging",
+}
 PROCESS = GaussianProcessRegressor(
     ConstantKernel() * RBF() + WhiteKernel(), normalize_y=True
 )
@@ -83,7 +88,7 @@ def make_model(method, member, bound, n, seed):
     labels, m = is_classifier(member), -(-3 * n // bound)
     if method == "diverse":
         kind = DiverseEnsembleClassifier if labels else DiverseEnsembleRegressor
-        return kind(member, "auto", samples_per_estimator=bound, random_state=seed)
+        return kind(member, samples_per_estimator=bound, random_state=seed)
     if method == "regions":
         return Regions(member, m, bound, seed)
     if method == "one" and labels:
@@ -98,24 +103,22 @@ def make_model(method, member, bound, n, seed):
 def timed(work, *args):
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         start = time.process_time()
-        return work(*args), round(time.process_time() - start, 2)
+        return work(*args), round(time.process_time() - start, 1)
 
 
 def measure(folder, name, method, seed):
     member, bound, (X, X_test, y, y_test) = load(folder, name, seed)
     model, fit_time = timed(make_model(method, member, bound, len(y), seed).fit, X, y)
     answer, predict_time = timed(model.predict, X_test)
-    figures = {"fit, s": fit_time, "predict, s": predict_time}
+    figures = {"Fit, s": fit_time, "Predict, s": predict_time}
     if is_classifier(member):
-        figures["accuracy"] = round(100 * np.mean(answer == y_test), 2)
+        figures["Accuracy, %"] = round(100 * np.mean(answer == y_test), 2)
     else:
         figures["RMSE"] = round(root_mean_squared_error(y_test, answer), 1)
-    if method == "diverse":
-        figures["selection"] = model.selection_
-        if not is_classifier(member):
-            mean, std = model.predict(X_test, return_std=True)
-            inside = np.abs(y_test - mean) <= norm.ppf(0.95) * std
-            figures["90% interval covers"] = round(100 * inside.mean(), 1)
+    if method == "diverse" and not is_classifier(member):
+        mean, std = model.predict(X_test, return_std=True)
+        inside = np.abs(y_test - mean) <= norm.ppf(0.95) * std
+        figures["In the 90% interval, %"] = round(100 * inside.mean(), 1)
     return figures
 
 
@@ -131,21 +134,21 @@ def measure_growth(n, seed):
     """Fit n synthetic rows. Run it in a fresh process, to read its peak memory."""
     X_test, y_test = waves(20_000, seed + 1)
     model = DiverseEnsembleClassifier(
-        SVC(C=10), "auto", samples_per_estimator=1000, random_state=seed
+        SVC(C=10), samples_per_estimator=1000, random_state=seed
     )
     clone(model).fit(*waves(3000, seed))  # Imports and compiles.
     _, fit_time = timed(model.fit, *waves(n, seed))
     model.predict(X_test[:1])  # Builds the search.
     answer, predict_time = timed(model.predict, X_test)
-    _, one_by_one = timed(lambda: [model.predict(X_test[[i]]) for i in range(500)])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
-        "fit, s": fit_time,
-        "predict 20,000, s": predict_time,
-        "predict one, ms": 2 * one_by_one,
-        "peak GB": round(peak * (1 if sys.platform == "darwin" else 1024) / 1e9, 2),
-        "accuracy": round(100 * np.mean(answer == y_test), 2),
-        "selection": model.selection_,
+        "Members": model.n_estimators_,
+        "Fit, s": fit_time,
+        "Predict 20,000, s": predict_time,
+        "Peak memory, GB": round(
+            peak * (1 if sys.platform == "darwin" else 1024) / 1e9, 2
+        ),
+        "Accuracy, %": round(100 * np.mean(answer == y_test), 2),
     }
 
 
@@ -157,14 +160,13 @@ def kept(path, work, *args):
 
 
 def report(name, results):
-    names = [n for figures in results.values() for n in figures if n != "selection"]
-    header = list(dict.fromkeys(names))
-    rows = [[key, *(own.get(n, "") for n in header)] for key, own in results.items()]
-    print(rst_table([name, *header], rows))
-    for key, figures in results.items():
-        if table := figures.get("selection"):
-            columns = "candidate", "score", "validation_score", "chosen"
-            print(key, *zip(*(table[c] for c in columns), strict=True), sep="\n    ")
+    header = list(dict.fromkeys(n for figures in results.values() for n in figures))
+    rows = [
+        [METHODS.get(key) or f"{key:,}", *(own.get(n, "") for n in header)]
+        for key, own in results.items()
+    ]
+    first = "Rows" if name == "growth" else "Model"
+    publish(f"big_tables_{name}", [first, *header], rows)
 
 
 def main():
@@ -172,7 +174,7 @@ def main():
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="+", help='names, "fashion" or "growth"')
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--rows", nargs="+", type=int, default=[100_000, 1_000_000])
     parser.add_argument("--seed", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("build/big_tables"))
