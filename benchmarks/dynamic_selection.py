@@ -46,7 +46,7 @@ def labels_of(pool, X):
 
 
 def timed_predict(model, X):
-    """Give the labels, and the least CPU time of five calls."""
+    """Return the labels, and the least CPU time of five calls."""
     times = []
     for _ in range(5):
         start = time.process_time()

@@ -24,7 +24,7 @@ K = 16
 
 
 def samples(n):
-    """Give n standardised samples of 32 features, 10 of them pure noise."""
+    """Return n standardised samples of 32 features, 10 of them pure noise."""
     Z, _ = make_classification(
         n, 32, n_informative=12, n_redundant=10, n_classes=10, random_state=0
     )

@@ -32,7 +32,7 @@ def compare(work, ours, peer, target, repeats=5):
 
 
 def member_rewards(Z, y, m):
-    """Give the rewards of m logistic members, each fitted on 1,000 samples."""
+    """Return the rewards of m logistic members, each fitted on 1,000 samples."""
     rng, columns = np.random.default_rng(0), []
     for _ in range(m):
         rows = rng.choice(len(Z), 1000, replace=False)
@@ -44,7 +44,7 @@ def member_rewards(Z, y, m):
 
 @threadpool_limits.wrap(limits=1)
 def run(data):
-    """Give rows of (work, ours, peer, ratio, target); ratios are ours / peer."""
+    """Return rows of (work, ours, peer, ratio, target); ratios are ours / peer."""
     Z, _, y, _ = split(*load_table(data, "letter"), seed=0)
     similarity = similarity_graph(Z, NeighborIndex(Z).graph(NEIGHBORS))
     hundred = member_rewards(Z, y.astype(str), 100)

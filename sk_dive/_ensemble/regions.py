@@ -85,7 +85,7 @@ def capped(weights: Array, bound: int | None, seed: int) -> Array:
 
 
 def random_subsets(n: int, width: int, bound: int, seed: int) -> Regions:
-    """Give the members random subsets, which overlap only if they must."""
+    """Draw a random subset for each member; they overlap only if they must."""
     order = np.random.default_rng(seed).permutation(n)
     home = np.zeros((n, width), dtype=bool)
     for member in range(width):

@@ -26,7 +26,7 @@ _BLOCK = 2**18  # numbers handed to faiss at once
 
 
 def partition(Z: Array, seed: int) -> tuple[Array, Array]:
-    """Give the cells' centres, and each sample's nearest cells, its own first."""
+    """Return the cells' centres, and each sample's nearest cells, its own first."""
     n, d = Z.shape
     n_cells = max(1, n // _CELL_SIZE)
     frame = Frame(Z)
@@ -54,7 +54,7 @@ class CellSearch:
         self.centres = ExactSearch(centres)
 
     def search(self, Q: Array, k: int) -> Neighbors:
-        """Give k near samples for each query, for 1 <= k <= n."""
+        """Return k near samples for each query, for 1 <= k <= n."""
         if k > _CELL_SIZE:  # So many neighbours reach well beyond a few cells.
             return self._exact.search(Q, k)
         index = self._inverted_file
@@ -71,7 +71,7 @@ class CellSearch:
         return self._measure(Q, found)
 
     def search_stored(self, k: int) -> Neighbors:
-        """Give k near samples for each stored sample.
+        """Return k near samples for each stored sample.
 
         The batch is always the same, so each cell can meet all the samples that scan
         it in one matrix product, which is faster than :meth:`search`.
@@ -146,7 +146,7 @@ def _one_thread() -> Iterator[Any]:
 
 
 def _by_cell(cells: Array, n_cells: int) -> list[Array]:
-    """Give, for each cell, the rows of ``cells`` that name it."""
+    """Return, for each cell, the rows of ``cells`` that name it."""
     n, width = cells.shape
     starts = np.arange(0, cells.size + 1, width)
     parts = np.ones(cells.size, dtype=bool), cells.ravel(), starts
@@ -155,7 +155,7 @@ def _by_cell(cells: Array, n_cells: int) -> list[Array]:
 
 
 def _lifted(Z: Array) -> Array:
-    """Give the float32 rows (z, |z|², 1)."""
+    """Return the float32 rows (z, |z|², 1)."""
     lifted = np.ones((len(Z), Z.shape[1] + 2), dtype=np.float32)
     lifted[:, :-2], lifted[:, -2] = Z, np.einsum("ij,ij->i", Z, Z)
     return lifted

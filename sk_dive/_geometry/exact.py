@@ -39,7 +39,7 @@ class ExactSearch:
         self.pruned: Any = None
 
     def search(self, Q: Array, k: int) -> Neighbors:
-        """Give distances and indices, each (len(Q), k), for 1 <= k <= n."""
+        """Return distances and indices, each (len(Q), k), for 1 <= k <= n."""
         n, d = self.Z.shape
         # Loading numba pays only for many pairs, and pruning only within the cache.
         if len(Q) * n >= 2**17 and 0 < n * d <= 2**20 and max(d, k) <= _NARROW:

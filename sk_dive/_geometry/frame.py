@@ -14,6 +14,6 @@ class Frame:
         self.scale = 2.0**20 / max(np.max(sides, initial=0), 1e-150)
 
     def move(self, Z: Array) -> Array:
-        """Give ``Z`` in this frame, as float64; remote samples stay finite."""
+        """Return ``Z`` in this frame, as float64; remote samples stay finite."""
         far = 1e16 / self.scale
         return np.clip(Z - self.centre, -far, far) * self.scale

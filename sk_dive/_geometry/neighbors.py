@@ -39,7 +39,7 @@ class NeighborIndex:
         return {**vars(self), "_search": None}
 
     def query(self, Z: Array, n_neighbors: int) -> Neighbors:
-        """Give ascending distances and indices, each (len(Z), min(n_neighbors, n))."""
+        """Return sorted distances and indices, each (len(Z), min(n_neighbors, n))."""
         Z = _check_embedding(Z)
         if Z.shape[1] != self.Z.shape[1]:
             raise ValueError(
@@ -49,7 +49,7 @@ class NeighborIndex:
         return self._searcher().search(Z, self._cap(n_neighbors))
 
     def graph(self, n_neighbors: int) -> Neighbors:
-        """Give the stored samples' neighbours, each sample itself in column 0."""
+        """Return the stored samples' neighbours, each sample itself in column 0."""
         searcher, k = self._searcher(), self._cap(n_neighbors)
         if isinstance(searcher, CellSearch):
             distances, indices = searcher.search_stored(k)
@@ -81,7 +81,7 @@ class NeighborIndex:
 def similarity_graph(
     Z: Array, graph: Neighbors | None, seed: int = 0
 ) -> sparse.csr_array:
-    """Give the (n, n) Gaussian kernel whose width is the mean pairwise distance.
+    """Compute the (n, n) Gaussian kernel whose width is the mean pairwise distance.
 
     Entry [u, v] is set where u is among v's neighbours in ``graph``, and everywhere
     if ``graph`` is None.

@@ -35,7 +35,7 @@ class PrunedSearch:
         self.high = _blocks(np.maximum.reduceat(moved, starts))
 
     def search(self, Q: Array, k: int) -> tuple[Array, Array]:
-        """Give distances and indices, each (len(Q), k), for 1 <= k <= n."""
+        """Return distances and indices, each (len(Q), k), for 1 <= k <= n."""
         moved = (self.frame.move(Q) @ self.axes).astype(np.float32)
         squared = np.full((len(Q), k), np.inf)
         indices = np.zeros((len(Q), k), dtype=np.intp)

@@ -41,7 +41,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def frozen(array: Array, dtype: type) -> Array:
-    """Give a contiguous read-only view, so that one compilation serves all inputs."""
+    """Return a contiguous read-only view, so that one compilation serves all inputs."""
     view: Array = np.require(array, dtype, ["C", "A", "E"]).view()
     view.flags.writeable = False
     return view

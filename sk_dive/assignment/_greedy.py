@@ -219,7 +219,7 @@ def _measure(
 def _raise_cover(
     u: int, member: int, graph: _Rows, covers: _Rows, inter: float, worths: Array
 ) -> None:
-    """Give u to a member; ``worths`` are those that were just measured for u."""
+    """Assign u to a member; ``worths`` are those that were just measured for u."""
     edges, targets, levels = graph
     starts, members, state = covers
     first_edge, n_edges = _span(edges, u)

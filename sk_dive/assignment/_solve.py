@@ -24,7 +24,7 @@ def assign(
     inter: float = 0.0,
     random_state: Seed = 0,
 ) -> Array | sparse.csr_array:
-    """Give n samples to m members, greedily raising :func:`objective`.
+    """Assign n samples to m members, greedily raising :func:`objective`.
 
     The feasible (sample, member) pair of largest gain is added until none is left,
     even where the gain is 0. The result is worth at least 1/3 of the best

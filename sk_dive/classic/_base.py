@@ -28,7 +28,7 @@ class ClassicEnsemble(MetaEstimator):
     get_metadata_routing = BaseEstimator.get_metadata_routing
 
     def _default(self) -> Any:
-        """Give the members that None stands for."""
+        """Return the members that None stands for."""
         raise NotImplementedError
 
     @property
@@ -46,7 +46,7 @@ class ClassicEnsemble(MetaEstimator):
         return self
 
     def _trainable(self, n_members: int, *, labels: bool = True) -> list[Estimator]:
-        """Give a template a member, for a method that has to train them all."""
+        """Return one template per member, for a method that trains them all."""
         members = templates(self._spec, n_members, labels=labels)
         if any(map(is_frozen, members)):
             raise ValueError(

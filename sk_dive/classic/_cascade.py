@@ -163,7 +163,7 @@ class CascadeClassifier(ClassicClassifier):
         return X
 
     def _descend(self, X: Samples) -> tuple[Array, Array]:
-        """Give each sample's probabilities, and the level that they came from."""
+        """Return each sample's probabilities, and the level that they came from."""
         rows = np.arange(n_rows(X))
         answers = np.empty((len(rows), len(self.classes_)))
         levels = np.empty(len(rows), dtype=np.intp)

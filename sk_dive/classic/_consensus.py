@@ -158,7 +158,7 @@ def _n_cells(n_samples: int, n_clusters: int, seed: int) -> int:
 
 
 def _incidence(labels: Array) -> sparse.csr_array:
-    """Give the (n_samples, n_found) matrix of who is where; noise is nowhere."""
+    """Return the (n_samples, n_found) cluster indicators; noise has none."""
     rows = np.flatnonzero(labels != -1)
     found, columns = np.unique(labels[rows], return_inverse=True)
     cells = np.ones(len(rows)), (rows, columns)
@@ -166,7 +166,7 @@ def _incidence(labels: Array) -> sparse.csr_array:
 
 
 def _spectral_embedding(incidence: sparse.csr_array, size: int, seed: int) -> Array:
-    """Give unit rows of the leading eigenvectors of the normalised co-association.
+    """Return unit rows of the leading eigenvectors of the normalised co-association.
 
     That matrix is B Bᵀ for a scaled incidence B. So if v is an eigenvector of the
     small matrix Bᵀ B, then B v is one of B Bᵀ.

@@ -133,7 +133,7 @@ class DecisionDAGClassifier(ClassicClassifier):
 
 
 def _merge(trees: Sequence[Any]) -> tuple[Array, Array, Array, Array]:
-    """Give the roots, the (test, left, right) splits, the tests and the leaves.
+    """Return the roots, the (test, left, right) splits, the tests and the leaves.
 
     A node is the index of a split, or ``~index`` for a leaf.
     """

@@ -164,7 +164,7 @@ class DistilledClassifier(ClassicClassifier):
     def _transfer_samples(
         self, data: TrainingSet, unlabeled: Samples
     ) -> tuple[Samples, Array]:
-        """Give all the samples for the teacher to label, and their weights."""
+        """Return all the samples for the teacher to label, and their weights."""
         X = data.X
         if unlabeled is not None:
             X = stack_rows([X, self._checked_unlabeled(unlabeled, X)])
@@ -215,7 +215,7 @@ def _check_readable(X: Samples) -> None:
 
 
 def _targets(proba: Array, *, soft: bool) -> tuple[Array, Array, Array]:
-    """Give rows, labels and shares: a soft target repeats a row for each class."""
+    """Return rows, labels and shares: a soft target repeats a row for each class."""
     if not soft:
         return np.arange(len(proba)), proba.argmax(axis=1), np.ones(len(proba))
     least = np.minimum(_LEAST_PROBABILITY, proba.max(axis=1, keepdims=True) / 2)

@@ -21,24 +21,24 @@ class SquaredError:
     """The squared error, whose best constant is the mean."""
 
     def start(self, data: TrainingSet) -> Array:
-        """Give the best constant scores, of shape (n_columns,)."""
+        """Return the best constant scores, of shape (n_columns,)."""
         return np.average(data.y, axis=0, weights=data.weight)
 
     def columns(self, n_columns: int) -> range:
-        """Give the columns that get members."""
+        """Return the columns that get members."""
         return range(n_columns)
 
     def residual(self, y: Array, scores: Array, column: int) -> Residual:
-        """Give the negative gradient as a function of a change to one column."""
+        """Return the negative gradient as a function of a change to one column."""
         gap = (y - scores)[:, column]
         return lambda change: gap - change
 
     def reach(self, y: Array, scores: Array) -> float:
-        """Give the most that one member may change a score, before shrinkage."""
+        """Return the most that one member may change a score, before shrinkage."""
         return 1e3 * np.abs(y - scores).max()
 
     def losses(self, y: Array, scores: Array) -> Array:
-        """Give each sample's loss."""
+        """Compute each sample's loss."""
         return (y - scores)[:, 0] ** 2
 
 
@@ -46,18 +46,18 @@ class AbsoluteError(SquaredError):
     """The absolute error, whose best constant is the median."""
 
     def start(self, data: TrainingSet) -> Array:
-        """Give the weighted median."""
+        """Return the weighted median."""
         order = np.argsort(data.y[:, 0])
         below = np.cumsum(data.weight[order])
         return data.y[order[np.searchsorted(below, below[-1] / 2)]]
 
     def residual(self, y: Array, scores: Array, column: int) -> Residual:
-        """Give the sign of the error."""
+        """Return the sign of the error."""
         gap = super().residual(y, scores, column)
         return lambda change: np.sign(gap(change))
 
     def losses(self, y: Array, scores: Array) -> Array:
-        """Give each sample's loss."""
+        """Compute each sample's loss."""
         return np.abs(y - scores)[:, 0]
 
 
@@ -65,15 +65,15 @@ class LogLoss:
     """The log loss of the softmax of a score a class."""
 
     def start(self, data: TrainingSet) -> Array:
-        """Give the logarithm of each class's share."""
+        """Return the logarithm of each class's share."""
         return np.log(np.bincount(data.y, data.weight) / data.weight.sum())
 
     def columns(self, n_columns: int) -> range:
-        """Give every class, except that of two classes one is enough."""
+        """Return a column for each class, or only one if there are two classes."""
         return range(n_columns <= 2, n_columns)
 
     def residual(self, y: Array, scores: Array, column: int) -> Residual:
-        """Give the class's indicator less its probability."""
+        """Return the class's indicator less its probability."""
         rest = np.delete(scores, column, axis=1)
         top = rest.max(axis=1)
         margin = scores[:, column] - top - np.log(np.exp(rest - top[:, None]).sum(1))
@@ -81,11 +81,11 @@ class LogLoss:
         return lambda change: sign * expit(-sign * (margin + change))
 
     def reach(self, y: Array, scores: Array) -> float:
-        """Give a bound, since on separable samples the best step is infinite."""
+        """Return a bound, since on separable samples the best step is infinite."""
         return 10.0
 
     def losses(self, y: Array, scores: Array) -> Array:
-        """Give each sample's loss."""
+        """Compute each sample's loss."""
         return logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
 
 
@@ -95,7 +95,7 @@ Loss: TypeAlias = SquaredError | LogLoss
 def line_search(
     residual: Residual, direction: Array, weight: Array, reach: float
 ) -> float:
-    """Give the multiple of ``direction``, at least 0, with the least weighted loss."""
+    """Find the step of at least 0 along ``direction`` with the least weighted loss."""
     size = np.abs(direction).max()
     if size < np.finfo(float).tiny ** 0.5:
         return 0.0

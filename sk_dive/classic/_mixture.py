@@ -129,7 +129,7 @@ class MixtureOfExpertsClassifier(ClassicClassifier):
         return in_chunks(mix, X, len(self.estimators_) * len(self.classes_))
 
     def member_weights(self, X: Samples) -> Array:
-        """Give each expert's share in each sample's answer.
+        """Return each expert's share in each sample's answer.
 
         Parameters
         ----------

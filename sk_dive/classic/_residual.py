@@ -128,7 +128,7 @@ class _ResidualBoosting(ClassicPredictor):
     def _change(
         self, members: list[Estimator], steps: Array, features: Any, X: Samples
     ) -> Array:
-        """Give what one stage adds to the (n_samples, n_columns) scores."""
+        """Return what one stage adds to the (n_samples, n_columns) scores."""
         moves = _predictions(members, features, X) * steps
         change = np.zeros((len(moves), len(self.baseline_)))
         change[:, self._columns] = moves

@@ -60,7 +60,7 @@ def _partners(X: Samples, weight: Array, own: Array, rng: np.random.Generator) -
 def _cross(
     column: Array, own: Array, partner: Array, rng: np.random.Generator
 ) -> tuple[Array, Array | None]:
-    """Give the row that each new cell comes from, and what to add to measurements."""
+    """Return the row that each new cell comes from, and what to add to measurements."""
     if column.dtype.kind not in "biuf":
         return np.where(rng.random(len(own)) < 0.5, partner, own), None
     differ = np.flatnonzero(column[own] != column[partner])

@@ -107,7 +107,7 @@ class WeightAveragingClassifier(ClassicClassifier):
             self.estimators_ = members
 
     def _draws(self, template: Estimator, data: TrainingSet) -> Array:
-        """Give the (n_samples, n_members) weights of bootstraps with every class."""
+        """Return the (n_samples, n_members) weights of bootstraps with every class."""
         counts = bootstrap(data.weight, self.n_estimators, 1.0, self._seed)
         for label in range(data.task.n_outputs):
             rows = np.flatnonzero(data.y == label)
