@@ -110,7 +110,7 @@ def find_ties(pool, X_dsel, y_dsel, X_test):
 
 def compare(folder, table, pool_name, python, scratch):
     # The other half has none of these.
-    from common import best_time, load_table, split
+    from common import load_table, split
     from sklearn.frozen import FrozenEstimator
 
     from sk_dive import DynamicSelectionClassifier, aggregation
@@ -131,7 +131,6 @@ def compare(folder, table, pool_name, python, scratch):
         sys.exit(f"The two versions of scikit-learn trained different {pool_name}.")
 
     ties = find_ties(pool, X_dsel, y_dsel, X_test)
-    floor = best_time(lambda: [member.predict_proba(X_test) for member in pool], 5)
     for method in METHODS:
         model = DynamicSelectionClassifier(
             [FrozenEstimator(member) for member in pool],
@@ -148,8 +147,6 @@ def compare(folder, table, pool_name, python, scratch):
             f"{(ours != theirs[method])[clear].sum()} of {clear.sum()}",
             f"{100 * (theirs[method] == y_test).mean():.1f}",
             f"{100 * (ours == y_test).mean():.1f}",
-            f"{1000 * floor:.0f}",
-            f"{1000 * seconds:.0f}",
             f"{theirs[f'{method} time'] / seconds:.1f}",
         ]
 
@@ -163,7 +160,7 @@ def make_environment(folder):
 
 
 def main():
-    from common import rst_table
+    from common import publish
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="the folder of CSV tables")
@@ -179,8 +176,8 @@ def main():
             for row in compare(args.data, table, pool, python, scratch):
                 print(*row, sep=" | ", file=sys.stderr)
                 rows.append(row)
-    header = "Data", "Pool", "Method", "Differ", "DESlib %", "Ours %", "Pool ms"
-    print(rst_table([*header, "Ours ms", "Speed-up"], rows))
+    header = "Data", "Pool", "Method", "Differ", "DESlib, %", "Ours, %", "Speed-up"
+    publish("deslib", header, rows)
 
 
 if __name__ == "__main__":

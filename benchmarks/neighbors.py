@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from common import best_time, rst_table
+from common import best_time, publish
 from sklearn.datasets import make_classification
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
@@ -72,10 +72,10 @@ def in_fresh_process(measure, case):
 
 TABLES = {
     "crossover": (
-        ["Samples", "Exact, µs", "Approximate, µs", "Recall"],
+        ["Stored samples", "Exact, µs", "Approximate, µs", "Recall"],
         on_one_thread,
         measure_crossover,
-        [10_000, 20_000, 40_000, 80_000],
+        [20_000, 40_000, 80_000],
     ),
     "growth": (
         ["Samples", "Graph, s", "Peak memory, GB", "Graph recall", "Query recall"],
@@ -91,4 +91,4 @@ if __name__ == "__main__":
     for name in parser.parse_args().tables:
         header, runner, measure, cases = TABLES[name]
         rows = [runner(measure, case) for case in cases]
-        print(rst_table(header, rows), end="\n\n", flush=True)
+        publish(f"neighbors_{name}", header, rows)

@@ -1,23 +1,23 @@
-"""Compare ``partial_fit`` on letter in ten batches with one ``fit`` of equal steps.
+"""Compare ``partial_fit`` in ten batches with one ``fit`` of as many steps.
 
     OMP_NUM_THREADS=1 python benchmarks/partial_fit.py --data DIR
 
 Every member takes the same number of mini-batch steps either way, so a row is seen as
-often on average. "Sorted" batches hold about three of the 26 classes each.
+often on average. "Sorted" batches are cut from rows sorted by class.
 """
 
 import argparse
 import pickle
 
 import numpy as np
-from common import load_table, rst_table, split
+from common import load_table, publish, split
 from sklearn.linear_model import SGDClassifier
 
 from sk_dive import DiverseEnsembleClassifier
 
 N_BATCHES = 10
 #: Each member, and its steps in each cycle of one batch.
-MEMBERS = {"default nets": (None, 60), "logistic SGD": (SGDClassifier("log_loss"), 20)}
+MEMBERS = {"nets": (None, 60), "SGD": (SGDClassifier("log_loss"), 20)}
 
 
 def measure(member, steps, data, seed):
@@ -43,12 +43,14 @@ def measure(member, steps, data, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="the folder of data sets")
+    parser.add_argument("--table", default="letter")
+    parser.add_argument("--members", nargs="+", choices=MEMBERS, default=list(MEMBERS))
     parser.add_argument("--seed", type=int, default=10)
     args = parser.parse_args()
-    data = split(*load_table(args.data, "letter"), args.seed)
-    rows = [[name, *measure(*MEMBERS[name], data, args.seed)] for name in MEMBERS]
-    header = ["Members", "One fit", "Ten batches", "Ten sorted", "MB after 5, 10"]
-    print(rst_table(header, rows))
+    data = split(*load_table(args.data, args.table), args.seed)
+    rows = [[name, *measure(*MEMBERS[name], data, args.seed)] for name in args.members]
+    header = ["One fit", "Ten batches", "Ten sorted batches", "MB after 5 and 10"]
+    publish("partial_fit", ["Members", *header], rows)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ python benchmarks/regression.py --data DIR
 import argparse
 
 import numpy as np
-from common import encode, load_table, rst_table
+from common import encode, load_table, publish
 from sklearn.ensemble import BaggingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
@@ -24,7 +24,7 @@ def errors(X, y, train, test, seed):
     ours = DiverseEnsembleRegressor(Ridge(), random_state=seed)
     models = {
         "Bagged ridge": BaggingRegressor(Ridge(), random_state=seed),
-        "DiverseEnsembleRegressor, ridge": ours,
+        "sk_dive with ridge members": ours,
         "5 neighbours": KNeighborsRegressor(weights="distance"),
         "Histogram boosting": HistGradientBoostingRegressor(random_state=seed),
     }
@@ -50,4 +50,5 @@ if __name__ == "__main__":
             runs.append(errors(X, y, train, test, seed))
         means = np.mean([list(run.values()) for run in runs], axis=0)
         columns.append(["{:.4g} ({:.4g})".format(*pair) for pair in means])
-    print(rst_table(["Test RMSE", *args.tables], zip(runs[0], *columns, strict=True)))
+    rows = list(zip(runs[0], *columns, strict=True))
+    publish("regression", ["Test RMSE", *args.tables], rows)

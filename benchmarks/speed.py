@@ -11,17 +11,17 @@ import resource
 import subprocess
 import sys
 
-from common import best_time, load_table, rst_table, split
-from sklearn.datasets import load_iris, make_classification
+from common import best_time, load_table, publish, split
+from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 
 from sk_dive import DiverseEnsembleClassifier, RandInitEnsembleClassifier
 
 
-def row(work, ours, peer, target, unit="s"):
+def row(work, ours, peer, unit="s"):
     cells = [f"{value:.3g} {unit}" for value in (ours, peer)]
-    return work, *cells, f"{ours / peer:.2f}", target
+    return work, *cells, f"{ours / peer:.2f}"
 
 
 def warm_up():
@@ -34,28 +34,24 @@ def warm_up():
     threadpool_limits(1)
 
 
-def default_fit(data):
+def default_fit(args):
     warm_up()
-    X, X_test, y, _ = split(*load_table(data, "letter"), seed=0)
+    X, X_test, y, _ = split(*load_table(args.data, args.table), seed=10)
     ours, plain = DiverseEnsembleClassifier(), RandInitEnsembleClassifier()
     fit, peer = [
-        best_time(lambda model=model: model.set_params(random_state=0).fit(X, y), 1)
+        best_time(lambda model=model: model.set_params(random_state=10).fit(X, y), 1)
         for model in (ours, plain)
     ]
-    yield row("Default fit on letter / RandInit", fit, peer, "<= 1.5")
+    yield row(f"Default fit on {args.table} / RandInit", fit, peer)
     forest = RandomForestClassifier(random_state=0).fit(X, y)
     one = [
         1000 * best_time(lambda model=model: model.predict_proba(X_test[:1]), 30)
         for model in (ours, forest)
     ]
-    yield row("predict_proba, one sample / a random forest", *one, "<= 1", "ms")
-    iris = best_time(
-        lambda: DiverseEnsembleClassifier().fit(*load_iris(return_X_y=True))
-    )
-    yield "Default fit on iris", f"{iris:.2f} s", "", "", "< 1 s"
+    yield row("predict_proba, one sample / a random forest", *one, "ms")
 
 
-def imports(data):
+def imports(args):
     def seconds(module):
         command = [sys.executable, "-c", f"import {module}"]
         return best_time(lambda: subprocess.run(command, check=True), 5, children_time)
@@ -64,12 +60,12 @@ def imports(data):
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     work = "import sk_dive / import sklearn.ensemble"
-    yield row(work, seconds("sk_dive"), seconds("sklearn.ensemble"), "<= 1.5")
+    yield row(work, seconds("sk_dive"), seconds("sklearn.ensemble"))
 
 
 PARTS = {
-    "solver": lambda data: importlib.import_module("speed_assignment").run(data),
-    "nets": lambda data: importlib.import_module("speed_nets").run(data),
+    "solver": lambda args: importlib.import_module("speed_assignment").run(args.data),
+    "nets": lambda args: importlib.import_module("speed_nets").run(args.data),
     "fit": default_fit,
     "import": imports,
 }
@@ -79,6 +75,8 @@ if __name__ == "__main__":
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("--data", required=True, help="folder that holds the tables")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--table", default="letter", help="for the default fit")
     args = parser.parse_args()
-    rows = [cells for part in args.only for cells in PARTS[part](args.data)]
-    print(rst_table(["Work", "Ours", "Peer", "Ratio", "Target"], rows))
+    for part in args.only:
+        rows = [cells[:4] for cells in PARTS[part](args)]
+        publish(f"speed_{part}", ["Work", "Ours", "Peer", "Ratio"], rows)
