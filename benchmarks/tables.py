@@ -1,38 +1,50 @@
 """Error and time on raw tables of mixed types, against CatBoost and LightGBM.
 
     python benchmarks/tables.py DIR/mixed
-    python benchmarks/tables.py DIR/mixed --tables flight_delay --growth
+    python benchmarks/tables.py DIR/mixed --tables adult hmeq --methods catboost default
 
 Each table's last column is the target, and the tables of a folder named "regression"
 have numbers there. At most ``--rows`` rows are split 75/25 by each seed, and every
 method gets the raw frame and its own defaults. The error is 1 - AUC for two classes,
 the log loss for more, and the RMSE for numbers. The loss is the log loss or the RMSE.
 The time is the fit's CPU time, on one thread. Results are kept in ``--out``, so a run
-can be stopped, shared among processes, and printed again.
+can be stopped and go on. Only a run of all the tables is stored for the manual.
 """
 
 import argparse
 import json
-import multiprocessing
-import resource
-import sys
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from itertools import product
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import rst_table, split
+from common import publish, rst_table
 from mixed import is_regression, name_of
 from scipy.stats import gmean
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 import sk_dive
 
-METHODS = ["catboost", "lightgbm", "default", "tabular"]
+NAMES = {
+    "catboost": "One plain CatBoost",
+    "lightgbm": "LightGBM",
+    "default": "sk_dive, default nets",
+    "tabular": 'sk_dive, ``"tabular"``',
+}
+
+
+@cache
+def warm_up():
+    """Import and compile what our fits need, so that this is not timed."""
+    import torch
+
+    torch.set_num_threads(1)
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    sk_dive.DiverseEnsembleClassifier(steps_per_cycle=1).fit(X, X[:, 0] > 0)
 
 
 def prepare(method, X, regression, seed):
@@ -49,6 +61,7 @@ def prepare(method, X, regression, seed):
             verbose=0,
             allow_writing_files=False,
         )
+        X = X.astype(dict.fromkeys(texts, object))
         return model, X.fillna(dict.fromkeys(texts, ""))
     if method == "lightgbm":
         import lightgbm
@@ -57,89 +70,86 @@ def prepare(method, X, regression, seed):
         X = X.astype(dict.fromkeys(texts, "category"))
         X.columns = [f"x{index}" for index in range(X.shape[1])]
         return kind(random_state=seed, n_jobs=1, verbose=-1), X
-    import torch  # Here, so that its import is not timed.
-
-    torch.set_num_threads(1)
+    warm_up()
     kind = getattr(sk_dive, f"DiverseEnsemble{task}")
     return kind(None if method == "default" else method, random_state=seed), X
 
 
-def measure(path, method, seed, rows):
-    """Fit one method on one split, and return its error, loss and seconds."""
-    table, regression = pd.read_csv(path), is_regression(path)
-    table = table.sample(rows, random_state=0) if len(table) > rows else table
-    model, X = prepare(method, table.iloc[:, :-1], regression, seed)
-    X_train, X_test, y_train, y_test = split(
-        X,
-        table.iloc[:, -1].to_numpy(),
-        seed,
-        stratify=not regression,
-        standardise=False,
-    )
+def timed_fit(model, X, y):
+    """Fit on one thread, and return the CPU seconds."""
     with threadpool_limits(1):
         start = time.process_time()
-        model.fit(X_train, y_train)
-        seconds = time.process_time() - start
+        model.fit(X, y)
+        return time.process_time() - start
+
+
+def held_out(y, seed, *, stratify=True):
+    """Mark a quarter of the rows for the test."""
+    rows = np.arange(len(y))
+    _, test = train_test_split(
+        rows, random_state=seed, stratify=y if stratify else None
+    )
+    return np.isin(rows, test)
+
+
+def fit_and_score(method, table, test, regression, seed):
+    """Fit a method without the ``test`` rows, and return its error, loss and time."""
+    model, X = prepare(method, table.iloc[:, :-1], regression, seed)
+    y = table.iloc[:, -1].to_numpy()
+    seconds = timed_fit(model, X[~test], y[~test])
     if regression:
-        error = loss = root_mean_squared_error(y_test, model.predict(X_test))
+        error = loss = root_mean_squared_error(y[test], model.predict(X[test]))
     else:
-        proba = model.predict_proba(X_test)
-        error = loss = log_loss(y_test, proba)
+        proba = model.predict_proba(X[test])
+        error = loss = log_loss(y[test], proba, labels=model.classes_)
         if proba.shape[1] == 2:
-            error = 1 - roc_auc_score(y_test, proba[:, 1])
+            error = 1 - roc_auc_score(y[test], proba[:, 1])
     return [error, loss, seconds]
 
 
-def result(out, path, method, seed, rows):
-    kept = out / f"{name_of(path)}-{rows}-{method}-{seed}.json"
-    if not kept.exists():
-        kept.write_text(json.dumps(measure(path, method, seed, rows)))
-    return json.loads(kept.read_text())
+def kept(out, key, measure):
+    """Return what ``measure()`` does, from a file if an earlier run has left one."""
+    path = out / f"{'-'.join(map(str, key))}.json"
+    if not path.exists():
+        out.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
 
 
-def report(names, figures):
-    """Print each method's (n_tables, 3) errors, losses and seconds, against a peer."""
-    base = next(iter(figures))
-    print(f"Error, loss and time, each divided by that of {base}:")
-    columns = [[*names, "all"], [f"{s:.1f}" for s in with_total(figures[base][:, 2])]]
-    for own in list(figures.values())[1:]:
-        ratios = own / figures[base]
-        overall = *gmean(ratios[:, :2]), own[:, 2].sum() / figures[base][:, 2].sum()
-        columns.append(["{:.3f} {:.3f} {:.2f}".format(*r) for r in [*ratios, overall]])
-    header = ["table", f"{base}, s", *list(figures)[1:]]
-    print(rst_table(header, zip(*columns, strict=True)))
-    for method in figures if "lightgbm" in figures else []:
-        if method != "lightgbm":
-            ratios = figures[method][:, 0] / figures["lightgbm"][:, 0]
-            print(
-                f"{method}: at worst {ratios.max():.3f} of the error of lightgbm, on "
-                f"{names[ratios.argmax()]}"
-            )
+def summary(ratios):
+    """Return the geometric mean, median and worst of some ratios, and those below 1."""
+    figures = gmean(ratios), np.median(ratios), np.max(ratios)
+    return [*(f"{figure:.3f}" for figure in figures), int(np.sum(ratios < 1))]
 
 
-def measure_alone(path, method, seed, rows):
-    """Return the error, the seconds and the peak gigabytes, in a fresh process."""
-    measure(path, method, seed, 300)  # Imports and compiles.
-    error, _, seconds = measure(path, method, seed, rows)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return (
-        error,
-        seconds,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9,
+def measure(path, method, seed, rows):
+    table, regression = pd.read_csv(path), is_regression(path)
+    table = table.sample(rows, random_state=0) if len(table) > rows else table
+    test = held_out(table.iloc[:, -1], seed, stratify=not regression)
+    return fit_and_score(method, table, test, regression, seed)
+
+
+def report(names, figures, show):
+    """Show each method's (n_tables, 3) errors, losses and seconds, by the first's."""
+    base, *others = figures
+    ratios = {method: own / figures[base] for method, own in figures.items()}
+    rows = [
+        [
+            NAMES[method],
+            *summary(own[:, 0]),
+            f"{gmean(own[:, 1]):.3f}",
+            f"{figures[method][:, 2].sum():.0f}",
+        ]
+        for method, own in ratios.items()
+    ]
+    show(
+        "tables", ["Model", "Mean", "Median", "Worst", "Wins", "Loss", "Seconds"], rows
     )
-
-
-def report_growth(path, methods, seed):
-    rows, context = [], multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        for method, n in product(methods, [5000, 50_000]):
-            figures = pool.submit(measure_alone, path, method, seed, n).result()
-            rows.append([method, n, *(f"{figure:.4g}" for figure in figures)])
-    print(rst_table(["method", "rows", "error", "seconds", "peak GB"], rows))
-
-
-def with_total(values):
-    return [*values, values.sum()]
+    rows = [
+        [name, *(f"{ratios[method][index, 0]:.3f}" for method in others)]
+        for index, name in enumerate(names)
+    ]
+    show("tables_each", ["Table", *map(NAMES.get, others)], rows)
 
 
 def main():
@@ -147,29 +157,30 @@ def main():
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tables", nargs="+", help="names; all by default")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
+    parser.add_argument("--methods", nargs="+", choices=NAMES, default=list(NAMES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[10])
     parser.add_argument("--rows", type=int, default=12_000)
     parser.add_argument("--out", type=Path, default=Path("build/tables"))
-    parser.add_argument("--growth", action="store_true", help="5,000 and 50,000 rows")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    args.out.mkdir(parents=True, exist_ok=True)
     paths = sorted(args.folder.rglob("*.csv*"))
     paths = [path for path in paths if not args.tables or name_of(path) in args.tables]
-    if args.growth:
-        return report_growth(paths[0], args.methods, args.seeds[0])
+
+    def result(path, *how):
+        return kept(args.out, [name_of(path), *how], partial(measure, path, *how))
+
     figures = {
         method: np.mean(
             [
-                [result(args.out, path, method, seed, args.rows) for path in paths]
+                [result(p, method, seed, args.rows) for p in paths]
                 for seed in args.seeds
             ],
             axis=0,
         )
-        for method in sorted(args.methods, key=METHODS.index)
+        for method in sorted(args.methods, key=list(NAMES).index)
     }
-    return report([name_of(path) for path in paths], figures)
+    show = (lambda _, *table: print(rst_table(*table))) if args.tables else publish
+    report([name_of(path) for path in paths], figures, show)
 
 
 if __name__ == "__main__":

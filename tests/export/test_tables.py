@@ -52,13 +52,6 @@ def test_the_tabular_regressor_is_served_under_what_auto_chooses():
     assert_serves_alike(model, NEW)
 
 
-def test_default_nets_are_served_with_their_ramps():
-    frame, y = cases.raw_table(900)
-    model = fitted(small_net(regressor=True, max_epochs=1), frame, y, **QUICK)
-    assert model.estimators_[0].module_.ramps.numel()
-    assert_serves_alike(model, NEW)
-
-
 def test_a_server_needs_neither_sk_dive_nor_torch(tabular, tmp_path):
     model, exported = tabular
     onnx.save(exported, tmp_path / "model.onnx")

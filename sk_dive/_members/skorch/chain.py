@@ -21,8 +21,10 @@ from sk_dive.nets._embedding import embed, embed_stack
 Tensors: TypeAlias = Mapping[str, Tensor]
 
 _ACTIVATIONS = "relu relu_ leaky_relu elu selu gelu silu mish softplus tanh sigmoid"
-_ELEMENTWISE = {*_ACTIVATIONS.split(), "dropout"}
+_ELEMENTWISE = set(_ACTIVATIONS.split())
 _RESHAPES = {"flatten", "view", "reshape", "float", "contiguous"}
+#: The masks that a dropout layer chooses from, however small it is.
+_FEWEST_MASKS = 2**16
 
 
 class Link:
@@ -97,6 +99,23 @@ class _Relu(Link):
         return self.gate(grad, self.output, 0, grad_input=grad)
 
 
+class _Dropout(Link):
+    """Cuts each mask out of one long draw, since drawing costs more than a layer."""
+
+    pool: Any = None
+
+    def forward(self, tensors: Tensors, X: Tensor) -> Tensor:
+        size, spare = X.numel(), max(X.numel(), _FEWEST_MASKS)
+        if self.pool is None:
+            self.pool = self.function(X.new_ones(size + spare))
+        start = int(torch.randint(spare, ()))
+        self.mask = self.pool[start : start + size].view(X.shape)
+        return X * self.mask
+
+    def backward(self, tensors: Tensors, grad: Tensor, grads: dict[str, Any]) -> Any:
+        return grad * self.mask
+
+
 @dataclass(frozen=True)
 class _Call:
     function: Callable[..., Any]
@@ -163,6 +182,8 @@ def _link(call: _Call, unused: dict[int, str], earlier: list[Any]) -> Any:
         return None
     if name in ("relu", "relu_") and earlier and earlier[-1].func is _Linear:
         return partial(_Relu)
+    if name == "dropout":
+        return partial(_Dropout, lambda X: function(X, *rest, **kwargs))
     if name in _ELEMENTWISE:
         copy = Tensor.clone if call.result is call.args[0] else Tensor.contiguous
         return partial(Link, lambda X: function(copy(X), *rest, **kwargs))
