@@ -15,6 +15,9 @@ from sk_dive.aggregation._mixing import MIN_PROBABILITY, mix, softmax
 #: A weight is a multiple of one in at most this many picks. Such coarse weights cannot
 #: overfit a small table as free ones do, and a useless entry gets none at all.
 _PICKS = 20
+#: On n samples, weights w multiply a blend's loss by 1 + this * (w · w) / n. So entries
+#: that few samples cannot tell apart share the weight.
+_EVENNESS = 25
 
 
 def mixings(y: Array) -> list[str]:
@@ -69,9 +72,9 @@ def _greedy_weights(answers: Array, mixing: str, scorer: Scorer) -> Array:
     finish = softmax if mixing == "logit" else np.asarray
     total, counts, mixes = np.zeros_like(terms[0]), np.zeros(len(terms)), []
     for size in range(1, _PICKS + 1):
-        losses = [
-            round(scorer.loss(finish((total + term) / size)), 9) for term in terms
-        ]
+        squares = (counts @ counts + 2 * counts + 1) / size**2
+        losses = np.array([scorer.loss(finish((total + own) / size)) for own in terms])
+        losses = (losses * (1 + _EVENNESS * squares / len(total))).round(9)
         best = int(np.argmin(losses))
         total += terms[best]
         counts[best] += 1

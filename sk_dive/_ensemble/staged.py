@@ -41,7 +41,7 @@ from sk_dive._ensemble.validation import (
     user_folds,
 )
 from sk_dive._members.copies import fresh_copy
-from sk_dive._members.kinds import is_frozen, is_incremental
+from sk_dive._members.kinds import has_too_many_classes, is_frozen, is_incremental
 from sk_dive._members.members import Setup
 from sk_dive._members.spec import (
     default_net,
@@ -129,6 +129,14 @@ class StagedEnsemble(BaseEnsemble):
         if isinstance(self.estimator, str) and self.estimator == "tabular":
             return tabular(labels=isinstance(self, ClassifierMixin))
         return self.estimator
+
+    def _why_left_out(self, member: Estimator) -> str:
+        n = len(getattr(self, "classes_", ()))
+        if has_too_many_classes(member, n) and not all(
+            has_too_many_classes(own, n) for own in listed_estimators(self._spec)
+        ):
+            return f"{n} classes are more than its max_classes={member.max_classes}"
+        return super()._why_left_out(member)
 
     def fit(
         self,

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sk_dive._data.checks import Needs
+from sk_dive._data.params import check_number
 from sk_dive._data.types import Estimator
 from sk_dive.preprocessing import TableEncoder
 
@@ -67,6 +68,13 @@ def is_default_net(member: Estimator) -> bool:
 def takes_encoded(member: Estimator) -> bool:
     """Tell whether a member is one of ``sk_dive.presets``, which share an encoder."""
     return getattr(type(member), "_takes_encoded", False)
+
+
+def has_too_many_classes(member: Estimator, n_classes: int) -> bool:
+    """Tell whether one of ``sk_dive.presets`` is too slow for so many classes."""
+    most = getattr(member, "max_classes", None) if takes_encoded(member) else None
+    check_number("max_classes", most, 2, integer=True, also=[None])
+    return most is not None and n_classes > most
 
 
 def is_incremental(member: Estimator) -> bool:

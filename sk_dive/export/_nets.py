@@ -66,8 +66,8 @@ def _embedded(layer: NumberEmbedding, X: Value) -> Value:
     if n_numbers := len(waves):
         frequency, phase = np.moveaxis(np.float32(2 * np.pi) * waves[:, None], 3, 0)
         values = X.take(_array(layer.numbers)).reshape(n_numbers, 1, 1)
-        cosines = values.op("Mul", frequency).op("Add", phase).op("Cos")
-        mixed = cosines.op("Mul", mixes).op("ReduceSum", [3])
+        sines = values.op("Mul", frequency).op("Add", phase).op("Sin")
+        mixed = sines.op("Mul", mixes).op("ReduceSum", [3])
         X = hstack([X, mixed.reshape(len(scale) - layer.in_features)])
     return X.op("Mul", np.float32(SCALE_GAIN) * scale)
 

@@ -15,14 +15,15 @@ _WIDTH = 3
 _FREQUENCIES = 0.05, 2.0
 #: A scale is this many times its parameter, and so learns that much faster.
 SCALE_GAIN = 16.0
-_MIX = 1.0
+#: The first size of the outputs. It is small, so that a net starts out smooth.
+_MIX = 0.3
 
 
 class NumberEmbedding(Versioned, nn.Module):
     """Adds learned periodic features of each number, and gives each input a scale.
 
     A perceptron learns sharp changes in one number slowly, and gives heed to useless
-    inputs. The cosines cure the first and the scales the second, as in RealMLP.
+    inputs. The sines cure the first and the scales the second, as in RealMLP.
 
     Parameters
     ----------
@@ -31,7 +32,7 @@ class NumberEmbedding(Versioned, nn.Module):
     numbers : ndarray of shape (n_numbers,)
         The positions of the inputs that are embedded.
     n_frequencies : int
-        The cosines of each of them, which are mixed into three further outputs.
+        The sines of each of them, which are mixed into three further outputs.
     """
 
     UNIT_SCALE = 1 / SCALE_GAIN
@@ -47,7 +48,7 @@ class NumberEmbedding(Versioned, nn.Module):
         waves[:, :, 0] = low * (high / low) ** place
         mixes = torch.randn(len(numbers), _WIDTH, n_frequencies, dtype=torch.float32)
         scale = waves.new_full([in_features + _WIDTH * len(numbers)], self.UNIT_SCALE)
-        #: The frequency and the phase of each cosine, in cycles.
+        #: The frequency and the phase of each sine, in cycles.
         self.waves = nn.Parameter(waves)
         self.mixes = nn.Parameter(_MIX * mixes / math.sqrt(n_frequencies))
         self.scale = nn.Parameter(scale)
@@ -81,5 +82,5 @@ def embed_stack(
     values = X.index_select(1, numbers)
     # One product gives frequency times value plus phase, and one more its gradient.
     angles = (2 * math.pi * waves) @ torch.stack([values, torch.ones_like(values)], 2)
-    features = torch.cat([X, (mixes @ angles.cos()).flatten(1, 2)], dim=1)
+    features = torch.cat([X, (mixes @ angles.sin()).flatten(1, 2)], dim=1)
     return features * (SCALE_GAIN * scale)[:, :, None]

@@ -45,7 +45,7 @@ class DefaultModule(Versioned, nn.Module):
     y_moments : ndarray of shape (2, n_outputs)
         The centre and the scale of each output.
     numbers : ndarray of shape (n_numbers,), default=None
-        For a table, the positions of the inputs that are continuous.
+        For a table, the positions of the inputs to embed.
     hidden_layer_sizes : sequence of int
         The hidden layers' widths.
     activation : {"relu", "gelu", "silu", "tanh"}

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from skorch.utils import is_dataset, to_tensor
 from torch import Tensor, nn
 
 from sk_dive._data.devices import nearest_device, on_host
-from sk_dive._data.params import check_choice, check_number
+from sk_dive._data.params import check_choice, check_number, is_auto
 from sk_dive._data.rows import take_rows
 from sk_dive._data.saving import Versioned
 from sk_dive._data.splits import holders
@@ -39,6 +40,13 @@ from sk_dive.nets._tables import Encoded, is_table
 from sk_dive.preprocessing import TableEncoder
 from sk_dive.preprocessing._encoded import EncodedTable, encoded_set, known_encoding
 
+#: What a net takes from its training set before it has any weights.
+_ADAPTED = "n_features_in_", "moments_", "encoder_", "wiring_", "weight_decay_"
+#: AdamW forgets old gradients sooner than by default, to follow the cycles.
+_BETAS = 0.9, 0.95
+#: The shares of a fit's steps at which the learning rate is 0.
+_CYCLE_ENDS = 0, 1 / 8, 1 / 4, 1 / 2, 1
+
 # Every default that depends on the data is in this block.
 
 
@@ -52,10 +60,32 @@ def _auto_batch_size(n_samples: int) -> int:
     return min(max(2 ** round(math.log2(n_samples) / 2), 32), 128)
 
 
+def _auto_weight_decay(n_samples: int, *, labels: bool) -> float:
+    """Return a decay whose sum over the steps is the same for any number of samples.
+
+    A classifier's logits would grow without end, so it needs more than a regressor.
+    """
+    return min((450 if labels else 60) / _auto_steps(n_samples), 0.8)
+
+
+def _embedded(continuous: Array) -> Array:
+    """Return the positions of the numbers to embed.
+
+    Many numbers are mostly pixels or the like, in which no one has a sharp effect.
+    Embedding them would triple the time for nothing.
+    """
+    return np.flatnonzero(continuous & (continuous.sum() <= 24))
+
+
 def rate_share(step: int, total: int) -> float:
-    """Give the share of ``lr`` at a step: a short warm-up, then a cosine to 0."""
-    warm_up = min((step + 1) / (0.05 * total), 1.0)
-    return warm_up * (1 + math.cos(math.pi * step / total)) / 2
+    """Return the share of ``lr`` at a step. In each cycle it rises, and falls to 0.
+
+    The cycles end where an ensemble scores its nets, so that one which stops early has
+    settled too.
+    """
+    done = (step + 0.5) / total
+    start, stop = next(ends for ends in pairwise(_CYCLE_ENDS) if done < ends[1])
+    return math.sin(math.pi * math.log2(1 + (done - start) / (stop - start))) ** 2
 
 
 def _dense(X: Samples) -> Samples:
@@ -79,8 +109,8 @@ class _DefaultNet(NeuralNet):
             "module__dropout": 0.0,
             "module__n_frequencies": 8,
             "optimizer": torch.optim.AdamW,
-            "lr": 0.008,
-            "optimizer__weight_decay": 0.1,
+            "lr": 0.01,
+            "optimizer__weight_decay": "auto",
             "max_epochs": "auto",
             "batch_size": "auto",
             "iterator_train__shuffle": True,
@@ -101,19 +131,25 @@ class _DefaultNet(NeuralNet):
         self.n_features_in_, self.encoder_ = sample_width(X), None
         is_wide = sparse.issparse(X) and self.n_features_in_ > MAX_INPUTS
         self.wiring_ = wire(X) if is_wide else None
+        self.weight_decay_ = _auto_weight_decay(len(data), labels=data.y.ndim == 1)
         y_moments, numbers = self._target_moments(data.y, weight), []
         if is_table(X):
             dense = replace(data, X=_dense(X)) if sparse.issparse(X) else data
             table = encoded_set(self.encoder, dense).X
             X, self.encoder_ = table.values, table.encoder
-            numbers = [np.flatnonzero(table.encoder._continuous())]
+            numbers = [_embedded(table.encoder._continuous())]
         self.moments_ = self._input_moments(X, weight), y_moments, *numbers
 
-    def _adapts_like(self, other: "_DefaultNet") -> bool:
-        """Tell whether the other net takes the same sizes and scales from any data."""
-        return self._positive == other._positive and repr(self.encoder) == repr(
-            other.encoder
-        )
+    def _adapt_like(self, other: "_DefaultNet") -> bool:
+        """Take another net's sizes and scales if they suit, and tell if they do."""
+        if (self._positive, repr(self.encoder)) != (
+            other._positive,
+            repr(other.encoder),
+        ):
+            return False
+        for name in _ADAPTED:
+            setattr(self, name, getattr(other, name))
+        return True
 
     @property
     def _positive(self) -> bool:
@@ -247,6 +283,15 @@ class _DefaultNet(NeuralNet):
         self.module_ = self.module(*scales, positive=self._positive, **params)
         return self
 
+    def get_params_for_optimizer(self, prefix: str, named_parameters: Any) -> Any:
+        """Return the optimizer's arguments, with ``weight_decay="auto"`` worked out."""
+        args, kwargs = super().get_params_for_optimizer(prefix, named_parameters)
+        if is_auto(kwargs.get("weight_decay")):
+            kwargs["weight_decay"] = getattr(self, "weight_decay_", 0.0)
+        if self.optimizer is torch.optim.AdamW:
+            kwargs.setdefault("betas", _BETAS)
+        return args, kwargs
+
     def fit(self, X: Samples, y: Any, **fit_params: Any) -> Self:
         """Train on X of shape (n_samples, ...), from new weights by default."""
         if not self.warm_start and hasattr(self, "moments_"):
@@ -326,12 +371,14 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
         ``encoder``
             A ``TableEncoder``, by whose settings a table is read.
         ``module__n_frequencies``
-            The cosines that embed each number of a table, or 0 for no embedding.
+            The sines that embed each number of a table with up to 24 numbers. With 0
+            there is no :class:`NumberEmbedding`.
         ``module__activation``
             ``"relu"``, ``"gelu"``, ``"silu"`` or ``"tanh"``.
         ``lr``, ``optimizer__weight_decay``
-            For AdamW. The rate warms up to ``lr``, then decays to 0, unless
-            an ``LRScheduler`` callback sets it.
+            For AdamW. The rate rises to ``lr`` and falls to 0 in four cycles, unless
+            an ``LRScheduler`` callback sets it. A decay of ``"auto"`` is stronger
+            for fewer samples.
         ``max_epochs``, ``batch_size``
             Integers, or ``"auto"`` to choose from the number of samples.
 
@@ -353,7 +400,10 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     """
 
     def __init__(self, module: Any = DefaultModule, **kwargs: Any) -> None:
-        kwargs.setdefault("criterion", nn.CrossEntropyLoss)
+        kwargs = {
+            "criterion": nn.CrossEntropyLoss,
+            "module__activation": "silu",
+        } | kwargs
         super().__init__(module, **kwargs)
 
     def _encode(self, y: Array, classes: Any, first: bool) -> Array:

@@ -22,32 +22,13 @@ _LEAVES = 6, 8, 12, 20, 31
 
 
 class _TableBoosting(ValidatedTableModel):
-    def __init__(
-        self,
-        *,
-        learning_rate: float = 0.06,
-        max_iter: int = 1000,
-        max_leaf_nodes: int | Sequence[int] = _LEAVES,
-        min_samples_leaf: int = 10,
-        max_features: float = 0.35,
-        l2_regularization: float = 1.0,
-        n_iter_no_change: int = 30,
-        encoder: TableEncoder | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.l2_regularization = l2_regularization
-        self.n_iter_no_change = n_iter_no_change
-        self.encoder = encoder
-        self.random_state = random_state
+    random_state: Seed
 
     def _fit(self, data: TrainingSet, validation: TrainingSet) -> None:
         seed, params = draw_seed(self.random_state), self.get_params(deep=False)
-        del params["encoder"]
+        params = {
+            k: v for k, v in params.items() if k not in ("encoder", "max_classes")
+        }
         if np.ndim(sizes := params["max_leaf_nodes"]):
             params["max_leaf_nodes"] = int(np.random.default_rng(seed).choice(sizes))
         kind: Any = HistGradientBoostingRegressor
@@ -88,8 +69,6 @@ def _has_lone_class(data: TrainingSet) -> bool:
 class TableBoostingClassifier(TableClassifier, _TableBoosting):
     """Histogram boosting that reads a raw table and stops early.
 
-    Each round grows a tree for every class, so with many classes it is slow.
-
     Parameters
     ----------
     learning_rate : float, default=0.06
@@ -107,6 +86,9 @@ class TableBoostingClassifier(TableClassifier, _TableBoosting):
         The penalty on the leaves' values.
     n_iter_no_change : int, default=30
         It stops after this many rounds without a better validation loss.
+    max_classes : int or None, default=8
+        Each round grows a tree for every class. So with more classes than this, an
+        ensemble that has other entries in its list leaves this one out.
     encoder : TableEncoder, default=None
         The settings by which the table is read.
     random_state : int, RandomState or None, default=None
@@ -120,6 +102,31 @@ class TableBoostingClassifier(TableClassifier, _TableBoosting):
     model_ : HistGradientBoostingClassifier
         It takes the encoder's outputs, and predicts positions in ``classes_``.
     """
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float = 0.06,
+        max_iter: int = 1000,
+        max_leaf_nodes: int | Sequence[int] = _LEAVES,
+        min_samples_leaf: int = 10,
+        max_features: float = 0.35,
+        l2_regularization: float = 1.0,
+        n_iter_no_change: int = 30,
+        max_classes: int | None = 8,
+        encoder: TableEncoder | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.l2_regularization = l2_regularization
+        self.n_iter_no_change = n_iter_no_change
+        self.max_classes = max_classes
+        self.encoder = encoder
+        self.random_state = random_state
 
 
 class TableBoostingRegressor(TableRegressor, _TableBoosting):
@@ -179,14 +186,12 @@ class TableBoostingRegressor(TableRegressor, _TableBoosting):
     ) -> None:
         self.loss = loss
         self.quantile = quantile
-        super().__init__(
-            learning_rate=learning_rate,
-            max_iter=max_iter,
-            max_leaf_nodes=max_leaf_nodes,
-            min_samples_leaf=min_samples_leaf,
-            max_features=max_features,
-            l2_regularization=l2_regularization,
-            n_iter_no_change=n_iter_no_change,
-            encoder=encoder,
-            random_state=random_state,
-        )
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.l2_regularization = l2_regularization
+        self.n_iter_no_change = n_iter_no_change
+        self.encoder = encoder
+        self.random_state = random_state

@@ -14,7 +14,7 @@ from sk_dive.presets._base import TableClassifier, TableModel, TableRegressor
 
 #: A tree is grown on at most this many samples, which bounds its time.
 _MAX_SAMPLES = 30_000
-#: "auto" gives a tree at most this many leaves, which bounds the size of the model.
+#: "auto" gives a tree about this many leaves at most, which bounds the size of the model.
 _MAX_LEAVES = 2000
 #: A node takes as many bytes as this many outputs do.
 _NODE_SIZE = 8
@@ -23,7 +23,7 @@ _NODE_SIZE = 8
 class _TableForest(TableModel):
     def __init__(
         self,
-        n_estimators: int = 50,
+        n_estimators: int = 40,
         *,
         max_features: float = 0.5,
         min_samples_leaf: int | str = "auto",
@@ -60,7 +60,7 @@ class _TableForest(TableModel):
         n, leaf = min(len(data), _MAX_SAMPLES), self.min_samples_leaf
         if is_auto(leaf):
             leaf = max(
-                2, round(n * (1 + data.task.n_outputs // _NODE_SIZE) / _MAX_LEAVES)
+                1, round(n * (1 + data.task.n_outputs // _NODE_SIZE) / _MAX_LEAVES)
             )
         self.model_ = self._unfitted().set_params(
             n_estimators=self.n_estimators,
@@ -95,12 +95,12 @@ class TableForestClassifier(TableClassifier, _TableForest):
 
     Parameters
     ----------
-    n_estimators : int, default=50
+    n_estimators : int, default=40
         The number of trees. Each is grown on at most 30,000 samples.
     max_features : float, default=0.5
         The share of the encoded columns that each split chooses from.
     min_samples_leaf : int or "auto", default="auto"
-        The fewest samples in a leaf. "auto" is 2, or more on a large table.
+        The fewest samples in a leaf. "auto" is 1, or more on a large table.
     encoder : TableEncoder, default=None
         The settings by which the table is read.
     random_state : int, RandomState or None, default=None
@@ -130,7 +130,7 @@ class TableForestRegressor(TableRegressor, _TableForest):
 
     Parameters
     ----------
-    n_estimators : int, default=50
+    n_estimators : int, default=40
         The number of trees. Each is grown on at most 30,000 samples.
     loss : {"squared_error", "poisson", "gamma"}, default="squared_error"
         A leaf predicts its mean. For the last two, splits go by the Poisson deviance,
@@ -140,7 +140,7 @@ class TableForestRegressor(TableRegressor, _TableForest):
     max_features : float, default=0.5
         The share of the encoded columns that each split chooses from.
     min_samples_leaf : int or "auto", default="auto"
-        The fewest samples in a leaf. "auto" is 2, or more on a large table.
+        The fewest samples in a leaf. "auto" is 1, or more on a large table.
     encoder : TableEncoder, default=None
         The settings by which the table is read.
     random_state : int, RandomState or None, default=None
@@ -158,7 +158,7 @@ class TableForestRegressor(TableRegressor, _TableForest):
 
     def __init__(
         self,
-        n_estimators: int = 50,
+        n_estimators: int = 40,
         *,
         loss: str = "squared_error",
         quantile: float | None = None,

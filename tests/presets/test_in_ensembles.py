@@ -92,3 +92,19 @@ def test_parameters_reach_the_families_of_the_preset():
     boosting, linear = tuned.estimators_
     assert (boosting.n_iter_, linear.alpha_) == (2, 3.0)
     assert model.estimator == "tabular"
+
+
+def test_boosting_is_left_out_of_a_list_when_the_classes_are_many():
+    model = RandInitEnsembleClassifier(FAMILIES[:2], 2, n_stages=1, random_state=0)
+
+    def kinds(labels):
+        return [
+            type(own).__name__[5:-10] for own in model.fit(FRAME, labels).estimators_
+        ]
+
+    assert kinds(SHOP % 9) == ["Forest", "Forest"]
+    assert model.selection_["candidate"][-1] == "boosting"
+    assert "9 classes" in model.selection_["note"][-1]
+    assert kinds(y) == ["Boosting", "Forest"]
+    model.set_params(forest="drop")
+    assert kinds(SHOP % 9) == ["Boosting", "Boosting"]

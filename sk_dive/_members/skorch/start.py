@@ -101,11 +101,8 @@ def start_nets(
 
 def _adapt(net: Estimator, data: TrainingSet, started: list[Estimator]) -> None:
     """Size and scale a default net, reading the data once for all of them."""
-    for other in filter(net._adapts_like, filter(is_default_net, started)):
-        net.n_features_in_, net.moments_ = other.n_features_in_, other.moments_
-        net.encoder_, net.wiring_ = other.encoder_, other.wiring_
-        return
-    net._adapt(data)
+    if not any(map(net._adapt_like, filter(is_default_net, started))):
+        net._adapt(data)
 
 
 def _redraw(module: nn.Module) -> None:
