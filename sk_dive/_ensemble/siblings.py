@@ -22,6 +22,9 @@ from sk_dive._ensemble.tasks import EnsembleClassifierMixin
 from sk_dive._ensemble.train import Context
 from sk_dive._members.kinds import is_default_net, is_frozen
 
+#: A member with no greater loss on any training sample has memorised them.
+_MEMORISED = 0.05
+
 
 class PlainEnsemble(StagedEnsemble):
     """Keeps each member on the samples of its start, which ``_start`` names."""
@@ -151,7 +154,7 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         some = model.lead.data.subset(np.arange(min(len(model.lead.data), 1000)))
         outputs, seen = self._outputs(some.X), dict[tuple[int, bytes], int]()
         for index in np.flatnonzero(
-            member_losses(outputs, some.y).any(axis=0)
+            member_losses(outputs, some.y).max(axis=0) > _MEMORISED
         ).tolist():
             key = id(self._member_entries()[index]), outputs[:, index].tobytes()
             if seen.setdefault(key, index) != index and not is_frozen(

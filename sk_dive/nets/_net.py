@@ -17,6 +17,7 @@ from skorch.utils import is_dataset, to_tensor
 from torch import Tensor, nn
 
 from sk_dive._data.devices import nearest_device, on_host
+from sk_dive._data.loss import LOSSES, Loss
 from sk_dive._data.params import check_choice, check_number, is_auto
 from sk_dive._data.rows import take_rows
 from sk_dive._data.saving import Versioned
@@ -469,7 +470,7 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
     (20, 3)
     """
 
-    losses = "squared_error", "absolute_error", "poisson", "gamma", "quantile"
+    losses = LOSSES
 
     def __init__(
         self,
@@ -500,15 +501,9 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
     def _target_moments(self, y: Array, weight: Array) -> Array:
         if not self._positive:
             return moments(y, weight)
-        mean, least = np.average(y, axis=0, weights=weight), y.min()
-        if least < 0 or not mean.all() or (self.loss == "gamma" and not least):
-            wanted = (
-                "above 0" if self.loss == "gamma" else "of 0 or more, and not all 0"
-            )
-            raise ValueError(
-                f"loss={self.loss!r} needs targets {wanted}, but y holds {least}."
-            )
-        return np.stack([np.zeros_like(mean), mean])
+        Loss(self.loss).check_range(y)
+        mean = np.average(y, axis=0, weights=weight)
+        return np.stack([np.zeros_like(mean), np.where(mean > 0, mean, 1)])
 
     def initialize_criterion(self) -> Self:
         """Build the criterion that ``loss`` names."""

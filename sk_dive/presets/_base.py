@@ -16,7 +16,8 @@ from sk_dive._data.checks import (
     encode,
     task_of,
 )
-from sk_dive._data.params import check_choice, check_number
+from sk_dive._data.loss import Loss
+from sk_dive._data.params import check_choice
 from sk_dive._data.rows import n_rows
 from sk_dive._data.saving import Versioned
 from sk_dive._data.task import Task
@@ -73,10 +74,7 @@ class TableModel(Versioned, BaseEstimator):
             data = replace(data.subset(rows), weight=check_weights(own, len(rows)))
             if data.group is None and data.point is None:  # Repeats share a fold.
                 data = replace(data, point=rows)
-        if labels and data.task.n_outputs < 2:
-            raise ValueError(
-                f"{type(self).__name__} needs 2 classes, and y has 1 class."
-            )
+        self._check_targets(data.y)
         self.encoder_ = data.X.encoder
         if labels:
             self.classes_ = data.task.decode(np.arange(data.task.n_outputs))
@@ -84,6 +82,10 @@ class TableModel(Versioned, BaseEstimator):
 
     def _check_params(self) -> None:
         """Check what the model inside would not."""
+
+    def _check_targets(self, y: Array) -> None:
+        """Raise if the model cannot train on these encoded targets."""
+        raise NotImplementedError
 
     def _outputs(self, X: Samples) -> Array:
         check_fitted(self, "encoder_")
@@ -188,6 +190,11 @@ class TableClassifier(ClassifierMixin, TableModel):
         best = self._outputs(X).argmax(axis=1)
         return self.classes_[best]
 
+    def _check_targets(self, y: Array) -> None:
+        if not y.any():
+            name = type(self).__name__
+            raise ValueError(f"{name} needs 2 classes, and y has 1 class.")
+
 
 class TableRegressor(RegressorMixin, TableModel):
     """Answers with numbers, and trains by one of its ``losses``."""
@@ -210,8 +217,10 @@ class TableRegressor(RegressorMixin, TableModel):
         """
         return self._outputs(X)[:, 0]
 
-    def _check_params(self) -> None:
-        super()._check_params()
+    @property
+    def _loss(self) -> Loss:
         check_choice("loss", self.loss, self.losses)
-        if self.loss == "quantile":
-            check_number("quantile", self.quantile, 0, 1, above=True, below=True)
+        return Loss.of(self.loss, self.quantile if self.loss == "quantile" else None)
+
+    def _check_targets(self, y: Array) -> None:
+        self._loss.check_range(y)

@@ -11,6 +11,7 @@ from sklearn.ensemble import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
+from sk_dive._data.loss import LOSSES
 from sk_dive._data.params import draw_seed
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Seed
@@ -167,7 +168,7 @@ class TableBoostingRegressor(TableRegressor, _TableBoosting):
         It takes the encoder's outputs.
     """
 
-    losses = "squared_error", "absolute_error", "poisson", "gamma", "quantile"
+    losses = LOSSES
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import log_loss, mean_tweedie_deviance
+from sklearn.metrics import log_loss
 from sklearn.preprocessing import normalize
 
 from sk_dive._data.params import check_number
@@ -50,7 +50,7 @@ class _TableLinear(ValidatedTableModel):
         for alpha in np.sort(np.ravel(self.alphas))[::-1].tolist():
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model, weights = self._fit_weights(X, data, alpha, model)
-            loss = self._loss(validation, self._predict(validation.X, *weights))
+            loss = self._total_loss(validation, self._predict(validation.X, *weights))
             if loss >= least:
                 break
             least, self.alpha_, (self.coef_, self.intercept_) = loss, alpha, weights
@@ -93,7 +93,7 @@ class _TableLinear(ValidatedTableModel):
     def _from_scores(self, scores: Array) -> Array:
         raise NotImplementedError
 
-    def _loss(self, data: TrainingSet, answer: Array) -> float:
+    def _total_loss(self, data: TrainingSet, answer: Array) -> float:
         raise NotImplementedError
 
 
@@ -140,7 +140,7 @@ class TableLinearClassifier(TableClassifier, _TableLinear):
     def _from_scores(self, scores: Array) -> Array:
         return softmax(scores, axis=1)
 
-    def _loss(self, data: TrainingSet, answer: Array) -> float:
+    def _total_loss(self, data: TrainingSet, answer: Array) -> float:
         labels = np.arange(data.task.n_outputs)
         return log_loss(data.y, answer, sample_weight=data.weight, labels=labels)
 
@@ -203,7 +203,5 @@ class TableLinearRegressor(TableRegressor, _TableLinear):
     def _from_scores(self, scores: Array) -> Array:
         return np.exp(scores) if _POWERS[self.loss] else scores
 
-    def _loss(self, data: TrainingSet, answer: Array) -> float:
-        return mean_tweedie_deviance(
-            data.y, answer, sample_weight=data.weight, power=_POWERS[self.loss]
-        )
+    def _total_loss(self, data: TrainingSet, answer: Array) -> float:
+        return self._loss(data.y, answer)[:, 0] @ data.weight

@@ -82,7 +82,7 @@ def test_each_loss_aims_at_its_own_statistic(model, loss):
 def test_a_loss_or_a_target_that_cannot_be_trained_by_is_refused(model):
     with pytest.raises(ValueError, match="loss='huber' is not valid"):
         clone(model).set_params(loss="huber").fit(FRAME, 1.0 * NORTH)
-    with pytest.raises(ValueError, match=r"(?i)poisson"):
+    with pytest.raises(ValueError, match="loss='poisson' needs targets of 0 or more"):
         clone(model).set_params(loss="poisson").fit(FRAME, NORTH - 0.5)
 
 

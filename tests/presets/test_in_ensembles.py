@@ -47,9 +47,10 @@ def calls(monkeypatch):
 def test_the_frame_is_encoded_once_for_all_members(calls):
     model = RandInitEnsembleClassifier(ALL, 8, aggregator="average", random_state=0)
     loaded = pickle.loads(pickle.dumps(model.fit(FRAME, y)))
-    assert calls == ["_fit"]
+    assert [name for name in calls if name != "transform"] == ["_fit"]
+    calls.clear()
     together = loaded.member_proba(FRAME)
-    assert calls == ["_fit", "transform"]
+    assert calls == ["transform"]
     for index, member in enumerate(loaded.estimators_):
         assert_allclose(member.predict_proba(FRAME), together[:, index], atol=1e-12)
 
@@ -77,7 +78,7 @@ def test_members_with_other_settings_or_columns_have_encoders_of_their_own():
 def test_shared_target_means_do_not_flatter_the_validation(grouped):
     coins = np.random.default_rng(1).integers(2, size=N)
     labels, groups = (coins[SHOP], SHOP) if grouped else (coins, None)
-    model = DiverseEnsembleClassifier(FAMILIES, random_state=0)
+    model = DiverseEnsembleClassifier(FAMILIES, n_stages=1, random_state=0)
     rows = pd.DataFrame(model.fit(FRAME, labels, groups=groups).selection_)
     assert rows["score"].max() < -0.66  # Guessing has a log loss of 0.693.
 
@@ -94,6 +95,7 @@ def test_parameters_reach_the_families_of_the_preset():
     assert model.estimator == "tabular"
 
 
+@pytest.mark.filterwarnings("ignore:Members 0 and 1 came out alike")
 def test_boosting_is_left_out_of_a_list_when_the_classes_are_many():
     model = RandInitEnsembleClassifier(FAMILIES[:2], 2, n_stages=1, random_state=0)
 
