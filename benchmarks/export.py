@@ -4,34 +4,33 @@
 
 Each table's last column is the target, and the tables of a folder named "regression"
 have numbers there. A model is fitted on at most ``--rows`` rows, exported with five of
-them, and compared with its export on up to ``--test-rows`` others. A row agrees if each
-probability is within 1e-4, or its value within 1e-4 of the target's standard deviation.
-The times are CPU times on one thread. "ratio" is ONNX's time for one row over that of
-``predict``, "from a frame" adds the making of the inputs, and "all rows" is the same
-for all the test rows in one call. The models are kept in ``--out``, so a run can be
-stopped and go on without fitting again.
+them, and compared with its export on up to ``--test-rows`` others. A difference is in
+probability, or in standard deviations of the target.
+The times are CPU times on one thread, and a plain CatBoost is fitted on the same rows.
+The models are kept in ``--out``, so a run can be stopped and go on.
 """
 
 import argparse
 import pickle
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import torch
-from common import best_time, rst_table
+from common import best_time, publish
 from mixed import is_regression, name_of
 from sklearn.model_selection import train_test_split
+from tables import NAMES, prepare
 from threadpoolctl import threadpool_limits
 
-import sk_dive
 from sk_dive.export import to_onnx
 
 METHODS = ["default", "tabular"]
-N_TIMED = 20
+N_TIMED = 10
 
 
 def split(path, rows, test_rows):
@@ -42,14 +41,21 @@ def split(path, rows, test_rows):
     return train_test_split(table, train_size=size, random_state=0)
 
 
-def fitted(kept, train, method, regression):
+def fitted(out, path, train, method):
+    kept = out / f"{name_of(path)}-{len(train)}-{method}.pickle"
     if not kept.exists():
-        task = "Regressor" if regression else "Classifier"
-        kind = getattr(sk_dive, f"DiverseEnsemble{task}")
-        model = kind(None if method == "default" else method, random_state=0)
-        model.fit(train.iloc[:, :-1], train.iloc[:, -1].to_numpy())
-        kept.write_bytes(pickle.dumps(model))
+        model, X = prepare(method, train.iloc[:, :-1], is_regression(path), 0)
+        kept.write_bytes(pickle.dumps(model.fit(X, train.iloc[:, -1].to_numpy())))
     return pickle.loads(kept.read_bytes())
+
+
+def one_row(predict, rows):
+    """Return the mean seconds of a call."""
+    return best_time(lambda: list(map(predict, rows))) / len(rows)
+
+
+def rows_of(X):
+    return [X.iloc[[index]] for index in range(N_TIMED)]
 
 
 def feed(session, frame):
@@ -64,8 +70,8 @@ def feed(session, frame):
     return inputs
 
 
-def measure(model, train, test, regression):
-    """Return the figures of one model, as a dict."""
+def measure(model, train, test, regression, peer):
+    """Return one model's figures. ``peer`` is CatBoost's time for one row."""
     start = time.process_time()
     exported = to_onnx(model, train.iloc[:5, :-1], allow_samples=True)
     exported = exported.SerializeToString()
@@ -78,35 +84,30 @@ def measure(model, train, test, regression):
         errors = np.abs(actual - model.predict(X)) / train.iloc[:, -1].std()
     else:
         errors = np.abs(actual - model.predict_proba(X)).max(axis=1)
-    rows = [X.iloc[[index]] for index in range(N_TIMED)]
-    feeds = [feed(session, row) for row in rows]
+    own = one_row(model.predict, rows_of(X))
+    ask = partial(session.run, None)
+    onnx = one_row(ask, [feed(session, row) for row in rows_of(X)])
+    batch = best_time(lambda: ask(feed(session, X)), 1)
     return {
-        "errors": errors,
-        "own": best_time(lambda: [model.predict(row) for row in rows]) / N_TIMED,
-        "onnx": best_time(lambda: [session.run(None, f) for f in feeds]) / N_TIMED,
-        "with_feed": best_time(
-            lambda: [session.run(None, feed(session, row)) for row in rows]
-        )
-        / N_TIMED,
-        "batch": best_time(lambda: session.run(None, feed(session, X)), 2)
-        / best_time(lambda: model.predict(X), 2),
-        "seconds": seconds,
-        "bytes": len(exported),
+        "Largest difference in any row, millionths": 1e6 * errors.max(),
+        "One row with ``predict``, ms": 1e3 * own,
+        "The same, against CatBoost": own / peer,
+        "One row with ONNX, ms": 1e3 * onnx,
+        "The same for ONNX, against CatBoost": onnx / peer,
+        "All rows with ONNX, against ``predict``": batch
+        / best_time(lambda: model.predict(X), 1),
+        "Time to export, s": seconds,
+        "File size, MB": len(exported) / 1e6,
     }
 
 
-def cells(figures):
-    return [
-        f"{(figures['errors'] <= 1e-4).mean():.2%}",
-        f"{figures['errors'].max():.0e}",
-        f"{figures['own'] * 1e3:.1f}",
-        f"{figures['onnx'] * 1e3:.2f}",
-        f"{figures['onnx'] / figures['own']:.3f}",
-        f"{figures['with_feed'] / figures['own']:.2f}",
-        f"{figures['batch']:.2f}",
-        f"{figures['seconds']:.1f}",
-        f"{figures['bytes'] / 1e6:.1f}",
+def spread(values):
+    """Return the median, with the least and the greatest."""
+    texts = [
+        np.format_float_positional(value, 2, fractional=False, trim="-")
+        for value in np.quantile(values, [0.5, 0, 1])
     ]
+    return "{} ({} to {})".format(*texts)
 
 
 def main():
@@ -117,8 +118,6 @@ def main():
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--rows", type=int, default=1500)
     parser.add_argument("--test-rows", type=int, default=4500)
-    parser.add_argument("--aggregator", help="put the members under this one")
-    parser.add_argument("--router-rows", type=int, help="fit that on so many rows")
     parser.add_argument("--out", type=Path, default=Path("build/export"))
     args = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -127,26 +126,18 @@ def main():
     args.out.mkdir(parents=True, exist_ok=True)
     paths = sorted(args.folder.rglob("*.csv*"))
     paths = [path for path in paths if not args.tables or name_of(path) in args.tables]
-    header = ["table", "aggregator", "agree", "worst", "predict, ms", "ONNX, ms"]
-    header += ["ratio", "from a frame", "all rows", "export, s", "MB"]
-    for method in args.methods:
-        lines, errors = [], []
-        for path in paths:
-            train, test = split(path, args.rows, args.test_rows)
-            kept = args.out / f"{name_of(path)}-{args.rows}-{method}.pickle"
-            model = fitted(kept, train, method, is_regression(path))
-            if args.aggregator:
-                stored = train
-                if args.router_rows:
-                    stored = pd.read_csv(path).drop(test.index)[: args.router_rows]
-                X, y = stored.iloc[:, :-1], stored.iloc[:, -1].to_numpy()
-                model = model.with_aggregator(args.aggregator, X, y)
-            figures = measure(model, train, test, is_regression(path))
-            errors += figures["errors"].tolist()
-            aggregator = type(model.aggregator_).__name__
-            lines.append([name_of(path), aggregator, *cells(figures)])
-        print(f"{method}: {(np.array(errors) > 1e-4).sum()} of {len(errors)} differ")
-        print(rst_table(header, lines), flush=True)
+    figures = {method: [] for method in args.methods}
+    for path in paths:
+        train, test = split(path, args.rows, args.test_rows)
+        regression = is_regression(path)
+        _, X = prepare("catboost", test.iloc[:, :-1], regression, 0)
+        peer = one_row(fitted(args.out, path, train, "catboost").predict, rows_of(X))
+        for method, own in figures.items():
+            model = fitted(args.out, path, train, method)
+            own.append(measure(model, train, test, regression, peer))
+    columns = [pd.DataFrame(own).apply(spread) for own in figures.values()]
+    rows = pd.concat(columns, axis=1).reset_index().to_numpy().tolist()
+    publish("export", ["Measure", *map(NAMES.get, figures)], rows)
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         The member: any scikit-learn compatible classifier, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
         (name, classifier) pairs is blended, and pairs are searched as ``name__param``.
-        "tabular" is a list of those nets and of histogram boosting, for raw tables.
+        "tabular" is the list for raw tables in :mod:`sk_dive.presets`.
     n_estimators : int or "auto", default="auto"
         The number of members. "auto" is 10 for one model, and five an entry for a list,
         less those that the blend drops. Under ``samples_per_estimator`` it is enough
@@ -370,7 +370,7 @@ class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
         The member: any scikit-learn compatible regressor, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetRegressor`. A list of regressors or of
         (name, regressor) pairs is blended, and pairs are searched as ``name__param``.
-        "tabular" is a list of those nets and of histogram boosting, for raw tables.
+        "tabular" is the list for raw tables in :mod:`sk_dive.presets`.
     loss : str, default="auto"
         "squared_error", "absolute_error", "poisson", "gamma" or "quantile". The default
         nets and the presets train by it, and the assignment, the router, the blend and

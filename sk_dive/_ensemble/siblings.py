@@ -63,7 +63,7 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         The member: any scikit-learn compatible classifier, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
-        "tabular" is a list of those nets and of histogram boosting, for raw tables.
+        "tabular" is the list for raw tables in :mod:`sk_dive.presets`.
     n_estimators : int, default=10
         The number of members.
     n_stages : int, default=4
@@ -179,7 +179,7 @@ class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
         The member: any scikit-learn compatible classifier, pipeline or skorch net. None
         means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
         (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
-        "tabular" is a list of those nets and of histogram boosting, for raw tables.
+        "tabular" is the list for raw tables in :mod:`sk_dive.presets`.
     n_estimators : int, default=10
         The number of members.
     max_samples : int or float, default=1.0
