@@ -77,7 +77,7 @@ def text(args):
     def measure(name, method):
         texts, y = encoder.load_texts(name, args.texts)
         texts, test = np.array(texts, dtype=object), held_out(y, args.seed)
-        model = encoder.METHODS["tf-idf"](args.seed)
+        model = encoder.METHODS["TF-IDF"](args.seed)
         if method == "tabular":
             model, _ = prepare(method, pd.DataFrame(), False, args.seed)
         seconds = timed_fit(model, texts[~test].tolist(), y[~test])
@@ -126,7 +126,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--rows", nargs="+", type=int, default=[5000, 50_000, 500_000])
-    parser.add_argument("--texts", type=int, default=4000, help="the most texts")
+    parser.add_argument("--texts", type=int, default=2000, help="the most texts")
     parser.add_argument("--seed", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("build/presets"))
     args = parser.parse_args()
