@@ -15,6 +15,8 @@ from skorch.dataset import ValidSplit
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._members.skorch import start_nets
+from sk_dive._members.skorch.schedule import make_plan, timetable
+from sk_dive._members.trainer import Budget
 from sk_dive.nets import DefaultNetClassifier, DefaultNetRegressor
 
 X, y = load_iris(return_X_y=True)
@@ -132,3 +134,24 @@ def test_a_bad_parameter_is_named(params):
     [(name, value)] = params.items()
     with pytest.raises(ValueError, match=f"{name}={value!r} is not valid"):
         fit(X, y, **params)
+
+
+def test_each_cycle_of_the_rate_ends_near_0_and_is_as_long_as_all_before():
+    net = DefaultNetClassifier(lr=1.0, lr_cycles=3, max_epochs=80, batch_size=-1)
+    table = timetable(net.initialize(), make_plan(net, 150, Budget()))
+    rates = np.array([settings["lr"] for [settings] in table])
+    rises = np.flatnonzero(np.diff(np.sign(np.diff(rates))) > 0) + 2
+    assert rises.tolist() == [20, 40]
+    assert rates[[19, 39, 79]].max() < 0.01 < 0.9 < rates[20:40].max()
+
+
+def test_the_embedding_lets_a_net_follow_a_number_that_acts_in_waves():
+    x = np.random.default_rng(0).uniform(-1, 1, (800, 1))
+    params = {"max_epochs": 12, "module__hidden_layer_sizes": (16,)}
+    embedded, plain = (
+        fit(x, np.sin(14 * x), DefaultNetRegressor, module__n_frequencies=n, **params)
+        for n in (8, 0)
+    )
+    assert (
+        plain.score(x, np.sin(14 * x)) < 0.5 < 0.9 < embedded.score(x, np.sin(14 * x))
+    )

@@ -28,7 +28,7 @@ _VALIDATED: State = {
     "validation_score_": float("nan"),
     "selection_": {name: [] for name in _COLUMNS},
 }
-_PLAIN_NET: State = {"encoder": None, "module__n_frequencies": 8}
+_PLAIN_NET: State = {"encoder": None, "lr_cycles": 1, "module__n_frequencies": 8}
 _UNBOUNDED: State = _VALIDATED | {"samples_per_estimator": None}
 
 #: The attributes that a class of format 1 gains, by its exported name. Subclasses gain

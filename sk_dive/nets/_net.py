@@ -43,10 +43,8 @@ from sk_dive.preprocessing._encoded import EncodedTable, encoded_set, known_enco
 
 #: What a net takes from its training set before it has any weights.
 _ADAPTED = "n_features_in_", "moments_", "encoder_", "wiring_", "weight_decay_"
-#: AdamW forgets old gradients sooner than by default, to follow the cycles.
+#: AdamW forgets old gradients sooner than by default, which suits short fits.
 _BETAS = 0.9, 0.95
-#: The shares of a fit's steps at which the learning rate is 0.
-_CYCLE_ENDS = 0, 1 / 8, 1 / 4, 1 / 2, 1
 
 # Every default that depends on the data is in this block.
 
@@ -78,15 +76,16 @@ def _embedded(continuous: Array) -> Array:
     return np.flatnonzero(continuous & (continuous.sum() <= 24))
 
 
-def rate_share(step: int, total: int) -> float:
-    """Return the share of ``lr`` at a step. In each cycle it rises, and falls to 0.
+def rate_share(step: int, total: int, n_cycles: int = 1) -> float:
+    """Return the share of ``lr`` at a step: a warm-up and a cosine to 0, in each cycle.
 
-    The cycles end where an ensemble scores its nets, so that one which stops early has
-    settled too.
+    The cycles end after all the steps, half of them, a quarter and so on. An ensemble
+    scores its nets there, so one that it stops early has settled too.
     """
-    done = (step + 0.5) / total
-    start, stop = next(ends for ends in pairwise(_CYCLE_ENDS) if done < ends[1])
-    return math.sin(math.pi * math.log2(1 + (done - start) / (stop - start))) ** 2
+    ends = [0, *(math.ceil(total / 2**halved) for halved in reversed(range(n_cycles)))]
+    start, stop = next(pair for pair in pairwise(ends) if step < pair[1])
+    warm_up = min((step - start + 1) / (0.05 * total), 1.0)
+    return warm_up * (1 + math.cos(math.pi * (step - start) / (stop - start))) / 2
 
 
 def _dense(X: Samples) -> Samples:
@@ -101,9 +100,11 @@ class _DefaultNet(NeuralNet):
         module: Any = DefaultModule,
         *,
         encoder: TableEncoder | None = None,
+        lr_cycles: int = 1,
         **kwargs: Any,
     ) -> None:
         self.encoder = encoder
+        self.lr_cycles = lr_cycles
         defaults = {
             "module__hidden_layer_sizes": (128, 128),
             "module__activation": "relu",
@@ -231,6 +232,7 @@ class _DefaultNet(NeuralNet):
         """Give the batch size and the steps of a whole fit."""
         size, epochs = self.batch_size, self.max_epochs
         check_number("lr", self.lr)
+        check_number("lr_cycles", self.lr_cycles, 1, integer=True)
         check_number("max_epochs", epochs, integer=True, also=["auto"])
         if size == -1:
             size = n_samples
@@ -335,7 +337,9 @@ class _DefaultNet(NeuralNet):
         super().on_batch_begin(net, training=training, **kwargs)
         if training and getattr(self, "step_", 0) < getattr(self, "n_steps_", 0):
             for group in self.optimizer_.param_groups:
-                group["lr"] = self.lr * rate_share(self.step_, self.n_steps_)
+                group["lr"] = self.lr * rate_share(
+                    self.step_, self.n_steps_, self.lr_cycles
+                )
             self.step_ += 1
 
     def predict_proba(self, X: Samples) -> Array:
@@ -377,9 +381,12 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
         ``module__activation``
             ``"relu"``, ``"gelu"``, ``"silu"`` or ``"tanh"``.
         ``lr``, ``optimizer__weight_decay``
-            For AdamW. The rate rises to ``lr`` and falls to 0 in four cycles, unless
-            an ``LRScheduler`` callback sets it. A decay of ``"auto"`` is stronger
-            for fewer samples.
+            For AdamW. The rate rises to ``lr`` and falls to 0, unless an
+            ``LRScheduler`` callback sets it. A decay of ``"auto"`` is stronger for
+            fewer samples.
+        ``lr_cycles``
+            How often the rate rises and falls, in ever longer cycles. Several suit
+            noisy tables, on which training stops early.
         ``max_epochs``, ``batch_size``
             Integers, or ``"auto"`` to choose from the number of samples.
 
@@ -401,10 +408,7 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
     """
 
     def __init__(self, module: Any = DefaultModule, **kwargs: Any) -> None:
-        kwargs = {
-            "criterion": nn.CrossEntropyLoss,
-            "module__activation": "silu",
-        } | kwargs
+        kwargs.setdefault("criterion", nn.CrossEntropyLoss)
         super().__init__(module, **kwargs)
 
     def _encode(self, y: Array, classes: Any, first: bool) -> Array:

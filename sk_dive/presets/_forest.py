@@ -14,7 +14,7 @@ from sk_dive.presets._base import TableClassifier, TableModel, TableRegressor
 
 #: A tree is grown on at most this many samples, which bounds its time.
 _MAX_SAMPLES = 30_000
-#: "auto" gives a tree about this many leaves at most, which bounds the size of the model.
+#: "auto" gives a tree about this many leaves at most, to bound the model's size.
 _MAX_LEAVES = 2000
 #: A node takes as many bytes as this many outputs do.
 _NODE_SIZE = 8

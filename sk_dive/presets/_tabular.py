@@ -8,6 +8,9 @@ from sk_dive.presets._boosting import TableBoostingClassifier, TableBoostingRegr
 from sk_dive.presets._forest import TableForestClassifier, TableForestRegressor
 from sk_dive.presets._linear import TableLinearClassifier, TableLinearRegressor
 
+#: Real tables are noisy, so their nets often stop after a half or an eighth.
+_CYCLES = 4
+
 
 def tabular_classifiers(
     encoder: TableEncoder | None = None,
@@ -34,7 +37,7 @@ def tabular_classifiers(
 
     return _named(
         encoder,
-        nets=DefaultNetClassifier(),
+        nets=DefaultNetClassifier(lr_cycles=_CYCLES),
         boosting=TableBoostingClassifier(),
         forest=TableForestClassifier(),
         linear=TableLinearClassifier(),
@@ -60,7 +63,7 @@ def tabular_regressors(
 
     return _named(
         encoder,
-        nets=DefaultNetRegressor(),
+        nets=DefaultNetRegressor(lr_cycles=_CYCLES),
         boosting=TableBoostingRegressor(),
         forest=TableForestRegressor(),
         linear=TableLinearRegressor(),

@@ -69,7 +69,14 @@ def schedule_key(net: Estimator) -> Hashable:
         for callback in filter(is_timetabled, own_callbacks(net))
     ]
     settings = first_settings(net)
-    return fingerprint([type(net.optimizer_), is_default_net(net), settings, schedules])
+    return fingerprint(
+        [
+            type(net.optimizer_),
+            is_default_net(net) and net.lr_cycles,
+            settings,
+            schedules,
+        ]
+    )
 
 
 def first_settings(net: Estimator) -> Settings:
@@ -84,7 +91,9 @@ def timetable(net: Estimator, plan: Plan) -> Sequence[Settings] | None:
         return None
     if not callbacks:
         rates = [group["lr"] for group in first_settings(net)]
-        shares = (rate_share(step, plan.total) for step in range(plan.total))
+        shares = (
+            rate_share(step, plan.total, net.lr_cycles) for step in range(plan.total)
+        )
         return [[{"lr": rate * share} for rate in rates] for share in shares]
     optimizer = _new_optimizer(net)
     schedulers = [c.policy_(optimizer, **c.kwargs) for c in callbacks]
