@@ -30,7 +30,7 @@ test: $(VENV)/has-test
 
 # Before a release: every model of scikit-learn and of four other libraries as a member.
 sweep: $(VENV)/has-test
-	$(BIN)/python -m pip install --quiet $(PINS) catboost imbalanced-learn
+	$(BIN)/python -m pip install --quiet $(PINS) catboost
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --maxprocesses 4 tests/members/sweep.py
 
 lint: dev

@@ -1,18 +1,18 @@
 """
-Prediction intervals, with MAPIE
-================================
+Prediction intervals, and MAPIE
+===============================
 
-The spread between members says little about the error, because specialists disagree by
-design. The `MAPIE <https://mapie.readthedocs.io>`_ package measures a model's errors on
-samples that it did not train on, and turns them into intervals. Install it with ``pip
-install mapie``.
+A regressor's ``predict_interval`` follows each sample's noise and needs no more
+samples, but its level is approximate. The `MAPIE <https://mapie.readthedocs.io>`_
+package guarantees the level on average, from held-out samples, and also gives sets of
+labels. Install it with ``pip install mapie``.
 """
 
 # %%
 # Intervals for a regressor
 # -------------------------
-# One part of the samples trains the ensemble, a second sets the width of the intervals,
-# and a third tests them.
+# One part of the samples trains the ensemble, a second sets the width for MAPIE, and a
+# third tests both. The noise grows from left to right.
 import matplotlib.pyplot as plt
 import numpy as np
 from mapie.classification import SplitConformalClassifier
@@ -26,22 +26,23 @@ from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
 train, held_out, test = np.split(np.arange(2400), 3)
 rng = np.random.default_rng(0)
 X = rng.uniform(-4, 4, (2400, 1))
-y = 2 * np.sin(X[:, 0]) + rng.normal(0, 0.3, len(X))
+y = 2 * np.sin(X[:, 0]) + rng.normal(0, 0.3 * np.exp(X[:, 0] / 3))
 
 regressor = DiverseEnsembleRegressor(LinearRegression(), random_state=0)
 regressor.fit(X[train], y[train])
 conformal = SplitConformalRegressor(regressor, confidence_level=0.9, prefit=True)
 conformal.conformalize(X[held_out], y[held_out])
-prediction, intervals = conformal.predict_interval(X[test])
-low, high = intervals[:, :, 0].T
-inside = (low <= y[test]) & (y[test] <= high)
-print(f"The 90% intervals hold {inside.mean():.1%} of the test targets.")
-
-order = np.argsort(X[test, 0])
-x = X[test, 0][order]
-plt.scatter(X[test], y[test], s=4, color="0.5", label="test samples")
-plt.plot(x, prediction[order], label="prediction")
-plt.fill_between(x, low[order], high[order], alpha=0.3, label="90% interval")
+test = test[np.argsort(X[test, 0])]
+intervals = {
+    "predict_interval": regressor.predict_interval(X[test], confidence_level=0.9),
+    "MAPIE": conformal.predict_interval(X[test])[1][:, :, 0],
+}
+plt.scatter(X[test], y[test], s=4, color="0.5")
+for name, ends in intervals.items():
+    low, high = ends.T
+    inside = (low <= y[test]) & (y[test] <= high)
+    label = f"{name}: holds {inside.mean():.0%}"
+    plt.fill_between(X[test, 0], low, high, alpha=0.3, label=label)
 plt.legend()
 plt.show()
 
