@@ -24,7 +24,7 @@ class Classification:
         return len(self.classes)
 
     def decode(self, y: Array) -> Array:
-        """Give encoded targets back in the user's own form."""
+        """Return encoded targets in the user's own form."""
         return self.classes[y]
 
 
@@ -37,7 +37,7 @@ class Regression:
     loss: Loss = field(default_factory=Loss)
 
     def decode(self, y: Array) -> Array:
-        """Give encoded targets back in the user's own form."""
+        """Return encoded targets in the user's own form."""
         return y[:, 0] if self.flat else y
 
 

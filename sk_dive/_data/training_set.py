@@ -174,7 +174,7 @@ def _is_per_sample(value: Any, n: int) -> bool:
 
 
 def _distinct(keys: Array) -> tuple[Array, Array]:
-    """Give the first row of each distinct key, in key order, and each row's rank."""
+    """Return the first row of each distinct key, in key order, and each row's rank."""
     order = np.lexsort(keys.T[::-1])
     new = np.r_[True, (np.diff(keys[order], axis=0) != 0).any(axis=1)]
     inverse = np.empty(len(keys), dtype=np.intp)

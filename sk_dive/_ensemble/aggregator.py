@@ -11,11 +11,11 @@ from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed, is_auto
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
-from sk_dive._ensemble.calibration import fit_mean, is_calibrated
 from sk_dive._ensemble.routing import filled
 from sk_dive._ensemble.seeds import AGGREGATOR
 from sk_dive._members.kinds import params_named
 from sk_dive.aggregation import Average, BaseAggregator, LocalLoss
+from sk_dive.aggregation._calibration import fit_mean, is_calibrated
 from sk_dive.aggregation._mixing import mix
 from sk_dive.aggregation._neighbors import Neighborhood, NeighborRouter
 from sk_dive.aggregation._registry import AGGREGATORS, make_aggregator

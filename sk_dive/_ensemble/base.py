@@ -320,7 +320,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
     def with_aggregator(
         self, aggregator: Any, X: Samples, y: Any, sample_weight: Any = None
     ) -> Self:
-        """Give a new fitted ensemble on the same members, under another aggregator.
+        """Return a new fitted ensemble on the same members, under another aggregator.
 
         Parameters
         ----------
@@ -371,7 +371,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
 
     @available_if(_has_member_weights)
     def member_weights(self, X: Samples) -> Array:
-        """Give each member's share in each sample's answer.
+        """Return each member's share in each sample's answer.
 
         Parameters
         ----------

@@ -187,7 +187,7 @@ class DynamicSelection(BaseEnsemble):
         return data
 
     def _folds(self, data: TrainingSet, X: Samples, y: Any, groups: Any) -> list[Rows]:
-        """Give folds in which no sample that can be memorised is on both sides."""
+        """Return folds in which no sample that can be memorised is on both sides."""
         everything = np.arange(len(data))
         if isinstance(self.cv, Integral):
             dealt = deal_folds(data, int(self.cv), derive_seed(self._seed, FOLDS))

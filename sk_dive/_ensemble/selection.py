@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import clone
 
 from sk_dive._data.types import Array
-from sk_dive._ensemble.calibration import (
+from sk_dive._ensemble.scoring import Scorer, standard_error
+from sk_dive.aggregation import BaseAggregator
+from sk_dive.aggregation._calibration import (
     calibrated,
     fit_mean,
     fit_quantile,
     fit_temperature,
 )
-from sk_dive._ensemble.scoring import Scorer, standard_error
-from sk_dive.aggregation import BaseAggregator
 
 #: An unfitted aggregator, and its uncalibrated answers for the validation samples.
 Answered = tuple[BaseAggregator, Array]

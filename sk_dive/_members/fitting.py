@@ -113,7 +113,7 @@ def continue_fit(
 
 
 def steps_alone(member: Estimator, n: int) -> int:
-    """Give the steps of a whole fit by ``partial_fit``.
+    """Return the steps of a whole fit by ``partial_fit``.
 
     ``max_iter`` is only a ceiling for these models, which alone stop when they
     converge, so it is followed only where it asks for less than the usual.
@@ -141,7 +141,7 @@ def stand_in(data: TrainingSet, weight: Array) -> Estimator:
 
 
 def _as_before(X: Samples, member: Estimator) -> Samples:
-    """Give X in the precision that a linear model has learnt in, as it insists."""
+    """Return X in the precision that a linear model has learnt in, as it insists."""
     dtype = getattr(getattr(member, "coef_", None), "dtype", None)
     return X.astype(dtype) if dtype is not None and hasattr(X, "astype") else X
 

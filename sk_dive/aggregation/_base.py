@@ -281,7 +281,7 @@ class CalibratedAggregator(MixingAggregator):
 def check_training_data(
     Z: Any, outputs: Any, y: Any, sample_weight: Any
 ) -> tuple[Array, Array, Array, Array]:
-    """Give the arguments of ``fit`` as arrays whose shapes agree."""
+    """Return the arguments of ``fit`` as arrays whose shapes agree."""
     Z, outputs, y = np.asarray(Z, dtype=float), np.asarray(outputs), np.asarray(y)
     weight = np.ones(len(y)) if sample_weight is None else sample_weight
     weight = np.asarray(weight, dtype=float)
@@ -310,7 +310,7 @@ def _are_indices(y: Array, n_classes: int) -> bool:
 
 
 def draw_samples(weight: Array, max_samples: int | None, seed: int) -> Array:
-    """Give the sorted indices of at most ``max_samples`` samples that have weight."""
+    """Return the sorted indices of at most ``max_samples`` samples that have weight."""
     rows = np.flatnonzero(weight)
     if max_samples is None or len(rows) <= max_samples:
         return rows
@@ -318,7 +318,7 @@ def draw_samples(weight: Array, max_samples: int | None, seed: int) -> Array:
 
 
 def center_and_scale(Z: Array, weight: Array) -> tuple[Array, float]:
-    """Give the embedding's mean, and one deviation for all of its dimensions."""
+    """Return the embedding's mean, and one deviation for all of its dimensions."""
     center = np.average(Z, axis=0, weights=weight)
     squares = np.average((Z - center) ** 2, axis=0, weights=weight)
     varies = np.ptp(Z[weight > 0], axis=0).any()

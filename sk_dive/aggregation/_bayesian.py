@@ -117,5 +117,5 @@ class BayesianCombination(FixedWeights):
 
 
 def _gaussian_evidence(errors: Array, weight: Array) -> Array:
-    """Give log likelihoods, up to a constant, from (n_models, n_outputs) errors."""
+    """Return log likelihoods, up to a constant, from (n_models, n_outputs) errors."""
     return -weight.sum() / 2 * np.log(errors).sum(axis=1)

@@ -55,12 +55,12 @@ class NetRouter(CalibratedAggregator):
 
     @staticmethod
     def _start(mean_losses: Array) -> Array:
-        """Give the net's outputs before it is trained."""
+        """Return the net's outputs before it is trained."""
         return np.zeros_like(mean_losses)
 
     @staticmethod
     def _gradient(scores: Array, losses: Array) -> Array:
-        """Give the derivative of each sample's training loss by the net's outputs."""
+        """Return the derivative of each sample's training loss by the net's outputs."""
         raise NotImplementedError
 
 
@@ -98,7 +98,7 @@ class Gate(NetRouter):
     """
 
     def select(self, Z: Array) -> Array:
-        """Give the ``top_k`` largest of the (n_samples, n_members) shares."""
+        """Return the ``top_k`` largest of the (n_samples, n_members) shares."""
         check_is_fitted(self)
         return top_weights(self.network_(Z), self.top_k, 1)
 
@@ -141,7 +141,7 @@ class LossPredict(NetRouter):
     """
 
     def select(self, Z: Array) -> Array:
-        """Give equal (n_samples, n_members) weights to the lowest predicted losses."""
+        """Return equal (n_samples, n_members) weights for the least losses."""
         check_is_fitted(self)
         return top_weights(-self.network_(Z), self.top_k, 0)
 

@@ -49,7 +49,7 @@ class OracleRouter(CountingRouter):
         self.random_state = random_state
 
     def combine(self, outputs: Array, weights: Array | None) -> Array:
-        """Give each class's (n_samples, n_classes) share of the weighted vote."""
+        """Return each class's (n_samples, n_classes) share of the weighted vote."""
         if self.voting == "soft":
             return mix(outputs, weights)
         votes = count_votes(outputs, weights)
@@ -260,7 +260,7 @@ class LCA(AccuracyRouter):
         return None if self.candidates_ is None else super().select(Z)
 
     def reweight(self, Z: Array, outputs: Array, weights: Array) -> Array:
-        """Give equal (n_samples, n_members) weights to the most accurate members."""
+        """Return equal (n_samples, n_members) weights for the most accurate members."""
         near = self._near(Z)
         own = near.pairs.pick(outputs), near.pairs.pick(weights)
         return near.pairs.dense(self._reweigh(near, *own))

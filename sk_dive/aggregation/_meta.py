@@ -60,7 +60,7 @@ class Stacking(BuiltInAggregator):
         self.random_state = random_state
 
     def combine(self, outputs: Array, weights: Array | None) -> Array:
-        """Give the estimator's (n_samples, n_outputs) answer; ignore ``weights``."""
+        """Return the estimator's (n_samples, n_outputs) answer; ignore ``weights``."""
         check_is_fitted(self)
         features = self._features(outputs)
         return member_outputs([self.estimator_], features, self.task_)[:, 0]
@@ -93,7 +93,7 @@ class Stacking(BuiltInAggregator):
 
 
 class Arbiter(MixingAggregator):
-    """Give each member a referee, and ask the members that are trusted most.
+    """Fit a referee for each member, and ask the members that are trusted most.
 
     A referee is a classifier that predicts from a sample's embedding whether its
     member will be right. For classification only; :class:`LossPredict` is the like
@@ -143,7 +143,7 @@ class Arbiter(MixingAggregator):
         self.random_state = random_state
 
     def select(self, Z: Array) -> Array:
-        """Give equal (n_samples, n_members) weights to the most trusted members."""
+        """Return equal (n_samples, n_members) weights for the most trusted members."""
         check_is_fitted(self)
         scaled = (Z - self.center_) / self.scale_
         trust = member_outputs(self.referees_, scaled, _RIGHT_OR_WRONG)[:, :, 1]

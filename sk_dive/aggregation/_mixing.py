@@ -98,7 +98,7 @@ def mix(
     mixing: str = "proba",
     temperature: float = 1.0,
 ) -> Array:
-    """Give the weighted mean of (n, m, n_outputs) outputs, in float64.
+    """Return the weighted mean of (n, m, n_outputs) outputs, in float64.
 
     With the defaults this suits numbers as well as probabilities.
     """
@@ -134,7 +134,7 @@ def correct(
 
 
 def labels_of(outputs: Array) -> Array:
-    """Give the (n, m) classes that the members find the most probable."""
+    """Return the (n, m) classes that the members find the most probable."""
     # argmax copies its input unless that is in C order, and outputs may lie by member.
     if outputs.flags.c_contiguous:
         return outputs.argmax(axis=2)
@@ -142,7 +142,7 @@ def labels_of(outputs: Array) -> Array:
 
 
 def count_votes(outputs: Array, weights: Array | None) -> Array:
-    """Give each class the share of the members that find it the most probable."""
+    """Return each class's share of the members that find it the most probable."""
     n_samples, n_members, n_classes = outputs.shape
     weights = shares(np.ones((n_samples, n_members)) if weights is None else weights)
     cells = labels_of(outputs) + n_classes * np.arange(n_samples)[:, None]

@@ -95,7 +95,7 @@ def _initial_layers(sizes: list[int], rng: np.random.Generator) -> list[Array]:
 
 
 def _activations(layers: list[Array], X: Array) -> list[Array]:
-    """Give each layer's input, and then the net's output."""
+    """Return each layer's input, and then the net's output."""
     values = [X]
     for matrix, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
         values.append(np.maximum(values[-1] @ matrix + bias, 0))
@@ -105,7 +105,7 @@ def _activations(layers: list[Array], X: Array) -> list[Array]:
 def _backpropagate(
     layers: list[Array], inputs: list[Array], error: Array, decay: float
 ) -> list[Array]:
-    """Give the derivative of the loss, plus an L2 penalty, by each of ``layers``."""
+    """Return the derivative of the loss, plus an L2 penalty, by each of ``layers``."""
     slopes: list[Array] = []
     for depth in reversed(range(len(inputs))):
         matrix = layers[2 * depth]

@@ -36,7 +36,7 @@ AGGREGATORS: dict[str, type[BaseAggregator]] = {
 
 
 def make_aggregator(aggregator: Any) -> BaseAggregator:
-    """Give a fresh, unfitted aggregator for a name or an aggregator object."""
+    """Return a fresh, unfitted aggregator for a name or an aggregator object."""
     if isinstance(aggregator, BaseAggregator):
         return clone(aggregator)
     if isinstance(aggregator, str) and aggregator in AGGREGATORS:

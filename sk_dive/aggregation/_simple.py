@@ -129,7 +129,7 @@ class RandomK(MixingAggregator):
         self.random_state = random_state
 
     def select(self, Z: Array) -> Array:
-        """Give equal (n_samples, n_members) weights to members drawn at random."""
+        """Return equal (n_samples, n_members) weights for members drawn at random."""
         check_is_fitted(self)
         # Fast random waves, and not a hash: rounding in Z shifts with the batch, and
         # must not change the draw.

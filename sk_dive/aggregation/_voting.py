@@ -30,18 +30,18 @@ class Vote(BuiltInAggregator):
     supports_regression = False
 
     def combine(self, outputs: Array, weights: Array | None) -> Array:
-        """Give each class's (n_samples, n_classes) share of the votes."""
+        """Return each class's (n_samples, n_classes) share of the votes."""
         return count_votes(outputs, weights)
 
 
 class FixedWeights(BuiltInAggregator):
-    """Give every sample the same fitted ``weights_``."""
+    """Weigh the members by the same fitted ``weights_`` for every sample."""
 
     needs_embedding = False
     weights_: Array
 
     def select(self, Z: Array) -> Array:
-        """Give ``weights_`` for each sample, as (n_samples, n_members)."""
+        """Return ``weights_`` for each sample, as (n_samples, n_members)."""
         check_is_fitted(self)
         return np.tile(self.weights_, (len(Z), 1))
 
@@ -74,7 +74,7 @@ class WeightedVote(FixedWeights):
         return self.weights is None
 
     def combine(self, outputs: Array, weights: Array | None) -> Array:
-        """Give the (n_samples, n_outputs) shares of the vote, or the weighted mean."""
+        """Return the (n_samples, n_outputs) shares of the vote, or the mean."""
         if self.voting == "soft" or getattr(self, "is_regression_", False):
             return mix(outputs, weights)
         return count_votes(outputs, weights)
@@ -99,14 +99,14 @@ MIN_ERROR = 1e-12
 
 
 def scaled_residuals(outputs: Array, y: Array, weight: Array) -> Array:
-    """Give (n, m, n_outputs) residuals in units of each target's deviation."""
+    """Return (n, m, n_outputs) residuals in units of each target's deviation."""
     mean = np.average(y, axis=0, weights=weight)
     deviation = np.sqrt(np.average((y - mean) ** 2, axis=0, weights=weight))
     return (outputs - y[:, None]) / np.where(deviation > 0, deviation, 1)
 
 
 def relative_squared_errors(outputs: Array, y: Array, weight: Array) -> Array:
-    """Give (m, n_outputs) mean squared errors, as shares of each target's variance."""
+    """Return (m, n_outputs) mean squared errors over each target's variance."""
     squares = scaled_residuals(outputs, y, weight) ** 2
     return np.maximum(np.average(squares, axis=0, weights=weight), MIN_ERROR)
 

@@ -28,12 +28,12 @@ def outputs_of(ensemble: Estimator, X: Samples) -> Array:
 
 
 def trained_members(ensemble: Estimator) -> Array:
-    """Give the positions of the members that can be asked."""
+    """Return the positions of the members that can be asked."""
     return ensemble._active
 
 
 def positions(labels: Array, classes: Array) -> Array:
-    """Give each label's position in ``classes``, or -1 if it is not there."""
+    """Return each label's position in ``classes``, or -1 if it is not there."""
     position = {label: index for index, label in enumerate(classes.tolist())}
     return np.array([position.get(label, -1) for label in labels.tolist()])
 

@@ -116,7 +116,7 @@ def _distances(pool: Any, X: Samples) -> Array:
 
 
 def _ask_ensemble(model: Estimator, X: Samples, y: Any) -> tuple[Array, Any]:
-    """Give the (n, m) answers and the (n,) truth, if any, in one integer coding."""
+    """Return the (n, m) answers and the (n,) truth, if any, in one integer coding."""
     ensemble, X = unwrap(model, X)
     answers = ensemble.member_proba(X).argmax(axis=2)
     return answers, None if y is None else truth_of(ensemble, y, len(answers))

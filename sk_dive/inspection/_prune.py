@@ -44,7 +44,7 @@ def prune(
     *,
     sample_weight: Any = None,
 ) -> Estimator:
-    """Give a smaller ensemble that keeps the most complementary members.
+    """Return a smaller ensemble that keeps the most complementary members.
 
     Members are added one at a time, and then exchanged, for as long as that lowers the
     log loss or the regressor's loss of their mixture on X. A copy of a kept member
@@ -147,7 +147,7 @@ def _search(losses_with: Callable[[list[int]], Array], size: int) -> list[int]:
 
 
 def _narrowed(aggregator: Any, chosen: list[int]) -> Any:
-    """Give an unfitted copy of an aggregator that suits the chosen members."""
+    """Return an unfitted copy of an aggregator that suits the chosen members."""
     params = {
         name: np.asarray(getattr(aggregator, name))[chosen].tolist()
         for kind, name in _PER_MEMBER.items()

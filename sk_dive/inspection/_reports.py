@@ -149,7 +149,7 @@ def class_accuracy(proba: Array, truth: Array) -> Array:
 
 
 def _weights(ensemble: Estimator, X: Samples, n: int) -> Array:
-    """Give the (n, m) shares, with NaN for a member that is asked but has none."""
+    """Return the (n, m) shares, with NaN for a member that is asked but has none."""
     if hasattr(ensemble, "member_weights"):
         return ensemble.member_weights(X)
     weights = np.zeros((n, len(ensemble.estimators_)))

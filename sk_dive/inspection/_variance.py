@@ -143,7 +143,7 @@ def _decompose(answers: Array, tested: Array, y: Array) -> dict[str, float]:
 
 
 def majority_vote_accuracy(n_estimators: int, accuracy: float) -> float:
-    """Give the accuracy of a majority of independent voters between two classes.
+    """Return the accuracy of a majority of independent voters between two classes.
 
     Real members err together, so their vote usually falls well short of this.
 

@@ -27,8 +27,8 @@ from sk_dive import (
     DynamicSelectionClassifier,
     RandInitEnsembleClassifier,
 )
-from sk_dive._ensemble.calibration import fit_mean, fit_temperature
 from sk_dive.aggregation import Average
+from sk_dive.aggregation._calibration import fit_mean, fit_temperature
 from tests.members.zoo import SpyTree, Unweighted, sgd, small
 
 rng = np.random.default_rng(0)
