@@ -10,7 +10,7 @@ from sk_dive._data.params import derive_seed
 from sk_dive._data.splits import common, validation_folds
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
-from sk_dive._members.kinds import is_incremental, takes_validation
+from sk_dive._members.kinds import is_tree, takes_validation
 
 #: k-means finds its centres on at most this many samples.
 _MAX_CLUSTERED = 20_000
@@ -48,11 +48,12 @@ def member_folds(
 ) -> list[Array]:
     """Return the fold that each member is blind to, as in repeated cross-validation.
 
-    Many members that do not stop early take halves, which cost less and differ more.
+    Single trees gain more from differing than from samples, so many of them take
+    halves. That would harm a steadier model.
     """
     n_members, folds = len(members), list[Array]()
-    stops = is_incremental(members[0]) or takes_validation(members[0])
-    n_folds = min(N_FOLDS, n_members) if stops or n_members < 2 * N_FOLDS else 2
+    halves = is_tree(members[0]) and n_members >= 2 * N_FOLDS
+    n_folds = 2 if halves else min(N_FOLDS, n_members)
     for repeat in range(n_members):
         if len(folds) < n_members:
             folds += validation_folds(data, n_folds, derive_seed(seed, repeat))

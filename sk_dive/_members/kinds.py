@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
@@ -118,6 +119,11 @@ def wrapped(model: Estimator) -> list[Estimator]:
             inner = [own[-1] if isinstance(own, tuple) else own for own in inner]
             return [own for own in inner if hasattr(own, "get_params")]
     return []
+
+
+def is_tree(member: Estimator) -> bool:
+    """Tell whether a member ends in a single decision tree."""
+    return isinstance(last_step(member), DecisionTreeClassifier | DecisionTreeRegressor)
 
 
 def reads_tables(member: Estimator) -> bool:

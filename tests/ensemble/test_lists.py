@@ -107,6 +107,16 @@ def test_generalists_that_win_are_the_members_that_were_validated(spy):
     assert [member.number_ for member in model.estimators_] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(
+    ("member", "share"), [(LogisticRegression(), 0.8), (SpyTree(max_depth=1), 0.5)]
+)
+def test_only_single_trees_give_up_half_of_the_samples(member, share):
+    model = DiverseEnsembleClassifier(member, random_state=0)
+    model.fit(X[TRAIN, :1], LABELS[TRAIN])
+    assert model.init_ == "folds"
+    assert model.assignment_.mean() == pytest.approx(share)
+
+
 class Booster(ClassifierMixin, BaseEstimator):
     """Has the interface of CatBoost, LightGBM and XGBoost."""
 
