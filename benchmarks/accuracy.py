@@ -65,7 +65,7 @@ def fit_and_score(models, X, y, train, test):
 
 
 def wide_net(n_features, n_classes, seed):
-    """Give one default net, widened until it has the weights of ten."""
+    """Return one default net, widened until it has the weights of ten."""
     from sk_dive.nets import DefaultNetClassifier
 
     def n_weights(sizes):

@@ -26,7 +26,7 @@ def load_table(data, name):
 
 
 def split(X, y, seed, *, stratify=True, standardise=True):
-    """Give X_train, X_test, y_train, y_test, split 75/25."""
+    """Return X_train, X_test, y_train, y_test, split 75/25."""
     X_train, X_test, y_train, y_test = train_test_split(
         X, y, test_size=0.25, random_state=seed, stratify=y if stratify else None
     )
@@ -37,7 +37,7 @@ def split(X, y, seed, *, stratify=True, standardise=True):
 
 
 def encode(X, y, seed, *, stratify=True):
-    """Give a frame as numbers, scaled by its training part, and the 75/25 split."""
+    """Return a frame as numbers, scaled by its training part, and the 75/25 split."""
     train, test = train_test_split(
         np.arange(len(y)),
         test_size=0.25,
@@ -53,7 +53,7 @@ def encode(X, y, seed, *, stratify=True):
 
 
 def best_time(work, repeats=3, clock=time.process_time):
-    """Give the least time that ``work()`` takes; CPU time suits one-thread work."""
+    """Return the least time that ``work()`` takes; CPU time suits one-thread work."""
     times = []
     for _ in range(repeats):
         start = clock()

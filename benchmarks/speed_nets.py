@@ -132,7 +132,7 @@ def prediction_row(X, y, X_test):
 
 
 def run(data):
-    """Give the rows (work, ours, peer, ratio, target)."""
+    """Return the rows (work, ours, peer, ratio, target)."""
     X, y = load_table(data, "letter")
     X, X_test, y, _ = split(X, np.unique(y, return_inverse=True)[1], seed=0)
     X, X_test = X.astype(np.float32), X_test.astype(np.float32)

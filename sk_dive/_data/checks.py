@@ -169,7 +169,7 @@ def _check_numbers(X: Samples, name: str, finite: bool) -> None:
 
 
 def check_weights(sample_weight: Any, n: int) -> Array:
-    """Give (n,) float64 weights, none negative and not all zero."""
+    """Return (n,) float64 weights, none negative and not all zero."""
     if sample_weight is None:
         return np.ones(n)
     sample_weight = on_host(sample_weight)
@@ -212,7 +212,7 @@ def check_groups(groups: Any, weight: Array) -> Array | None:
 
 
 def check_targets(owner: Estimator, y: Any, n: int, *, labels: bool) -> Array:
-    """Give y as (n,) class labels, or as (n,) or (n, n_targets) floats."""
+    """Return y as (n,) class labels, or as (n,) or (n, n_targets) floats."""
     if y is None:
         raise ValueError(
             f"{type(owner).__name__} requires y to be passed, but the target y is None."
@@ -281,7 +281,7 @@ def declared_task(classes: Any, known: Task | None) -> Task:
 
 
 def encode(y: Array, task: Task) -> Array:
-    """Give checked targets as class indices or as a (n, n_targets) matrix."""
+    """Return checked targets as class indices or as a (n, n_targets) matrix."""
     if isinstance(task, Regression):
         y = y.reshape(len(y), -1)
         if y.shape[1] != task.n_outputs:

@@ -20,7 +20,7 @@ def check_memory(n_bytes: float, work: str, way_out: str) -> None:
 
 
 def memory_limit() -> float:
-    """Give the least of physical memory, the container's limit and ``ulimit -v``."""
+    """Return the least of physical memory, the container's limit and ``ulimit -v``."""
     if sys.platform == "win32":
         return math.inf
     import resource

@@ -70,5 +70,5 @@ def draw_seed(random_state: Seed) -> int:
 
 
 def derive_seed(seed: int, *path: int) -> int:
-    """Give an independent seed for one use of ``seed``, named by ``path``."""
+    """Return an independent seed for one use of ``seed``, named by ``path``."""
     return int(np.random.SeedSequence(seed, spawn_key=path).generate_state(1)[0] >> 1)

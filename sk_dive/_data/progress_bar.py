@@ -79,7 +79,7 @@ def progress_bar() -> ProgressBar:
 
 @contextmanager
 def showing_progress(verbose: int) -> Iterator[None]:
-    """Give the block a bar of its own, which is hidden unless ``verbose``."""
+    """Open a bar for the block, which is hidden unless ``verbose``."""
     bar, finished = ProgressBar(shown=bool(verbose)), threading.Event()
     token = _current.set(bar)
     try:

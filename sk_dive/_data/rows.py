@@ -147,7 +147,7 @@ def is_slice_container(X: Samples) -> bool:
 
 
 def to_float(X: Samples) -> Array:
-    """Give dense X as a float array with NaN for gaps; raise ValueError on text."""
+    """Return dense X as a float array with NaN for gaps; raise ValueError on text."""
     if is_frame(X):
         if _is_plain_frame(X):
             X = X.to_numpy()
@@ -208,7 +208,7 @@ def gaps(values: Array) -> Array:
 
 
 def numeric_view(X: Samples) -> Samples | None:
-    """Give X as a float array or sparse matrix, or None if it is not all numbers."""
+    """Return X as a float array or sparse matrix, or None if it is not all numbers."""
     if sparse.issparse(X):
         return X
     if isinstance(X, list) or is_slice_container(X):
@@ -221,7 +221,7 @@ def numeric_view(X: Samples) -> Samples | None:
 
 
 def any_columns(X: Samples) -> list[Array]:
-    """Give the columns; texts and records, which have none, are one column."""
+    """Return the columns; texts and records, which have none, are one column."""
     if len(getattr(X, "shape", ())) == 2:
         return columns_of(X)
     return [np.fromiter(X, dtype=object, count=len(X))]

@@ -27,7 +27,7 @@ _INSTALLED = (
 
 
 def digest(value: Any) -> str:
-    """Give 32 hexadecimal digits that depend on the value and not on its identity."""
+    """Return 32 hexadecimal digits that depend on the value and not on its identity."""
     hashed = hashlib.sha256()
     for piece in _pieces(value, ()):
         hashed.update(len(piece).to_bytes(8, "little"))

@@ -202,7 +202,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
     def _route_fit_params(
         self, fit_params: Mapping[str, Any], data: TrainingSet, n_members: int
     ) -> list[dict[str, dict[str, Any]]] | None:
-        """Give each member's fit parameters, by method."""
+        """Return each member's fit parameters, by method."""
         if not fit_params:
             return None
         routed, n = (

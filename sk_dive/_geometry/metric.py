@@ -18,7 +18,7 @@ _SCALE_PULL, _MIX_PULL = 6.0, 0.05
 
 
 def learn_metric(Z: Array, y: Array, weight: Array, seed: int) -> Array:
-    """Give a (d, d) map under which near samples have like targets.
+    """Return a (d, d) map under which near samples have like targets.
 
     This is neighbourhood components analysis on mini-batches, so its cost does not
     grow with the samples, as that of scikit-learn's (n × n) does. The map is a scale

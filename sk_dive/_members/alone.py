@@ -61,7 +61,7 @@ def seconds_alone(data: TrainingSet, model: Estimator) -> float:
 
 @contextmanager
 def numbered(index: int) -> Iterator[None]:
-    """Give a member that is run alone, as member 0, its true number in errors."""
+    """Put its true number into the errors of a member that runs alone, as member 0."""
     try:
         yield
     except MemberError as error:

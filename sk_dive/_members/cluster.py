@@ -28,7 +28,7 @@ class Cluster:
     def map(
         self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
     ) -> list[Any]:
-        """Give ``function(data, *task)`` for each task, in order."""
+        """Return ``function(data, *task)`` for each task, in order."""
         from distributed import KilledWorker
 
         for tries_left in reversed(range(_TRIES)):

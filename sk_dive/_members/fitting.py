@@ -184,7 +184,7 @@ def _fit(
 def _inner_nets_apart(
     member: Estimator, config: MemberConfig, own: TrainingSet
 ) -> AbstractContextManager[Any]:
-    """Give nets inside a member their own files, and seed the generators they share."""
+    """Keep the files of nets inside a member apart, and seed their generators."""
     if not (nets := list(filter(is_net, parts_of(member)))):
         return nullcontext()
     from sk_dive._members.skorch.files import separate_inner_files

@@ -40,7 +40,7 @@ def is_frozen(member: Estimator) -> bool:
 
 
 def unfrozen(member: Estimator) -> Estimator:
-    """Give the model inside a frozen member, and any other member as it is."""
+    """Return the model inside a frozen member, and any other member as it is."""
     return member.estimator if is_frozen(member) else member
 
 

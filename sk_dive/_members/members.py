@@ -153,7 +153,7 @@ class Members:
         return self.train(subsets, span)
 
     def train(self, subsets: Sequence[Subset | None], span: Span = _WHOLE_FIT) -> int:
-        """Give each member its subset, and return the most steps that one took."""
+        """Train each member on its subset, and return the most steps that one took."""
         moved, most = list[int](), 0
         for trainer in self._trainers:
             if steps := trainer.train([subsets[i] for i in trainer.indices], span):
@@ -211,7 +211,7 @@ class Members:
         return outputs
 
     def estimators(self) -> list[Estimator]:
-        """Give the members as they are now, trained or not."""
+        """Return the members as they are now, trained or not."""
         members = {
             index: member
             for trainer in self._all_trainers
@@ -220,7 +220,7 @@ class Members:
         return [members[index] for index in range(len(self))]
 
     def export(self) -> list[Estimator]:
-        """Give the fitted members, with a constant for any that never trained."""
+        """Return the fitted members, with a constant for any that never trained."""
         for trainer in self._trainers:
             trainer.finish()
         constant = None if self.trained.all() else stand_in(self.data, self.data.weight)

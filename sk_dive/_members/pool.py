@@ -183,7 +183,7 @@ def _with_plain_loader(member: Estimator) -> Estimator:
 
 
 def _probabilities(member: Estimator, X: Samples, task: Classification) -> Array:
-    """Give a column to every class of the task, whichever ones the member knows."""
+    """Return a column for every class of the task, known to the member or not."""
     if getattr(member, "predicts_indices_", False):
         task = Classification(np.arange(task.n_outputs))
     if hasattr(member, "predict_proba"):

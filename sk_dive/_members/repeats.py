@@ -1,4 +1,4 @@
-"""Give a member its samples' weights: as they are, or as repeated rows."""
+"""Pass its samples' weights to a member: as they are, or as repeated rows."""
 
 from collections.abc import Iterator
 

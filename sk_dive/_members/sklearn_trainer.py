@@ -140,7 +140,7 @@ class SklearnTrainer:
         return results
 
     def _with_data(self, job: Job) -> Job:
-        """Give a job its samples, if they are not those that all the workers hold."""
+        """Attach a job's samples, if they are not those that all the workers hold."""
         data = data_for(job.config.template, self._data, job.config.columns)
         if data is not self._data and job.member is not None:
             # A member from an earlier fit has another encoder, or is a constant.

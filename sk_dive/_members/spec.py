@@ -19,13 +19,13 @@ def default_net(*, labels: bool) -> Estimator:
 
 
 def named_estimators(spec: Any) -> dict[str, Estimator]:
-    """Give the ``(name, estimator)`` pairs of a list; anything else has none."""
+    """Return the ``(name, estimator)`` pairs of a list; anything else has none."""
     entries = spec if isinstance(spec, list | tuple) else []
     return {entry[0]: entry[1] for entry in entries if _is_pair(entry)}
 
 
 def listed_estimators(spec: Any) -> list[Estimator]:
-    """Give the estimators that the user wrote down, without their names."""
+    """Return the estimators that the user wrote down, without their names."""
     if not isinstance(spec, list | tuple):
         return [] if spec is None else [spec]
     return [entry[1] if _is_pair(entry) else entry for entry in kept_entries(spec)]

@@ -1,4 +1,4 @@
-"""Give validation samples to a refitted member that stops early by itself."""
+"""Pass validation samples to a refitted member that stops early by itself."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress

@@ -58,7 +58,7 @@ class Span:
     stage: int = 0
 
     def steps(self, total: int) -> range:
-        """Give this part's share of a member's ``total`` steps."""
+        """Return this part's share of a member's ``total`` steps."""
         return range(math.ceil(self.start * total), math.ceil(self.stop * total))
 
 
@@ -83,7 +83,7 @@ class Budget:
         return self.samples(n) if self.samples(n) < n else None
 
     def total(self, alone: int) -> int:
-        """Give the steps of a member that would take ``alone`` if fitted by itself."""
+        """Return the steps of a member that would take ``alone`` by itself."""
         if self.steps_per_cycle is None:
             return max(math.ceil(self.share * alone), self.n_cycles)
         return self.steps_per_cycle * self.n_cycles
@@ -99,7 +99,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def train(self, subsets: Sequence[Subset | None], span: Span) -> int:
-        """Give each member its subset, and return the most steps that one took.
+        """Train each member on its subset, and return the most steps that one took.
 
         A member whose subset is None sits out, and nothing about it changes.
         """
@@ -114,7 +114,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def export(self) -> list[Estimator]:
-        """Give the members as they are now, as ordinary fitted estimators.
+        """Return the members as they are now, as ordinary fitted estimators.
 
         They may share state with the trainer: copy them to keep a snapshot.
         """

@@ -49,7 +49,7 @@ class Workers:
         processes_only: bool = False,
         worth_it: bool = True,
     ) -> list[Any]:
-        """Give ``function(data, *task)`` for each task, in order.
+        """Return ``function(data, *task)`` for each task, in order.
 
         Work stays in this process if it is ``processes_only`` and joblib would use
         threads, or if it is not ``worth_it`` and the user did not set up a cluster.

@@ -62,7 +62,7 @@ class Value:
         return self.op("Cast", to=tensor_type(dtype))
 
     def reshape(self, *sample_shape: int) -> "Value":
-        """Give each sample this shape."""
+        """Reshape each sample."""
         return self.op("Reshape", [-1, *sample_shape])
 
     def take(self, columns: Any) -> "Value":
@@ -156,7 +156,7 @@ class Graph:
         return self._added[key]
 
     def alias(self, value: Value, name: str) -> None:
-        """Give a value a further name."""
+        """Add a further name for a value."""
         self.nodes.append(helper.make_node("Identity", [value.name], [name]))
 
     def splice(self, other: onnx.GraphProto, inputs: Sequence[Value]) -> list[Value]:

@@ -111,7 +111,7 @@ def _ensemble(graph: Graph, model: Estimator, table: Table, check: Check) -> Val
 
 
 def _aligned(proba: Value, member: Estimator, ensemble: Estimator) -> Value:
-    """Give a column to every class of the ensemble, whichever the member knows."""
+    """Return a column for every class of the ensemble, known to the member or not."""
     if is_net(member):  # The ensemble gave it an output for each.
         return proba
     known, n_classes = np.asarray(member.classes_), len(ensemble.classes_)

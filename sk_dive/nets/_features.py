@@ -79,13 +79,13 @@ def row_chunks(X: Samples) -> list[slice]:
 
 
 def feature_chunks(X: Samples, wiring: Array | None) -> Iterator[tuple[slice, Array]]:
-    """Give (rows, their features), a chunk at a time."""
+    """Yield (rows, their features), a chunk at a time."""
     for rows in row_chunks(X):
         yield rows, features(take_rows(X, rows), wiring)
 
 
 def moments(X: Samples, weight: Array, wiring: Array | None = None) -> Array:
-    """Give the (2, n_columns) weighted centre and scale of the features."""
+    """Return the (2, n_columns) weighted centre and scale of the features."""
     weight = weight / weight.sum()
     center: Any = 0.0
     filled: Any = 0.0

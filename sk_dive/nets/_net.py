@@ -50,7 +50,7 @@ _BETAS = 0.9, 0.95
 
 
 def _auto_steps(n_samples: int) -> int:
-    """Give the mini-batch steps of a whole fit, for ``max_epochs="auto"``."""
+    """Return the mini-batch steps of a whole fit, for ``max_epochs="auto"``."""
     growth = 0.65 if n_samples < 15_000 else 0.35
     return max(100, round(4000 * (n_samples / 15_000) ** growth))
 
@@ -229,7 +229,7 @@ class _DefaultNet(NeuralNet):
         return features(X, self.wiring_)
 
     def _plan(self, n_samples: int) -> tuple[int, int]:
-        """Give the batch size and the steps of a whole fit."""
+        """Return the batch size and the steps of a whole fit."""
         size, epochs = self.batch_size, self.max_epochs
         check_number("lr", self.lr)
         check_number("lr_cycles", self.lr_cycles, 1, integer=True)
@@ -327,7 +327,7 @@ class _DefaultNet(NeuralNet):
         """Do nothing, since the data was checked when it was converted."""
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
-        """Give skorch's usual iterator, with ``batch_size="auto"`` worked out."""
+        """Return skorch's usual iterator, with ``batch_size="auto"`` worked out."""
         name = "iterator_train" if training else "iterator_valid"
         kwargs = {"batch_size": self._plan(len(dataset))[0]} | self.get_params_for(name)
         return getattr(self, name)(dataset, **kwargs)
@@ -343,7 +343,7 @@ class _DefaultNet(NeuralNet):
             self.step_ += 1
 
     def predict_proba(self, X: Samples) -> Array:
-        """Give the (n_samples, n_outputs) float64 probabilities or values."""
+        """Return the (n_samples, n_outputs) float64 probabilities or values."""
         self.check_is_fitted()
         if is_dataset(X):
             return super().predict_proba(X)
@@ -430,13 +430,13 @@ class DefaultNetClassifier(Versioned, _DefaultNet, NeuralNetClassifier):
         return np.repeat([[0.0], [1.0]], len(self.classes_), axis=1)
 
     def get_loss(self, y_pred: Tensor, y_true: Any, *args: Any, **kwargs: Any) -> Any:
-        """Give the loss, in float32 on a device that has no float64."""
+        """Return the loss, in float32 on a device that has no float64."""
         if y_pred.is_cpu and not has_float64(self.device):
             y_pred = y_pred.float().to(self.device)
         return super().get_loss(y_pred, y_true, *args, **kwargs)
 
     def predict(self, X: Samples) -> Array:
-        """Give the (n_samples,) most probable labels."""
+        """Return the (n_samples,) most probable labels."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -523,12 +523,12 @@ class DefaultNetRegressor(Versioned, _DefaultNet, NeuralNetRegressor):
         return self
 
     def get_loss(self, y_pred: Tensor, y_true: Any, *args: Any, **kwargs: Any) -> Any:
-        """Give the loss between standardised predictions and targets."""
+        """Return the loss between standardised predictions and targets."""
         center, scale = self.module_.y_moments
         y_true = torch.as_tensor(y_true, device=center.device)
         return self.criterion_((y_pred - center) / scale, (y_true - center) / scale)
 
     def predict(self, X: Samples) -> Array:
-        """Give the targets, as (n_samples,) or (n_samples, n_outputs) like y."""
+        """Return the targets, as (n_samples,) or (n_samples, n_outputs) like y."""
         values = self.predict_proba(X)
         return values[:, 0] if self.flat_targets_ else values

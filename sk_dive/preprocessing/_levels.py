@@ -50,7 +50,7 @@ def _by_item(
 def join_spellings(
     labels: Labels, weight: Array, targets: Callable[[], Array], known: list[str]
 ) -> Labels:
-    """Give all spellings of a level the commonest one, unless the targets differ.
+    """Map all spellings of a level to the commonest, unless the targets differ.
 
     The ``known`` levels stay as they are.
     """

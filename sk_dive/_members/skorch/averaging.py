@@ -9,7 +9,7 @@ from sk_dive._data.types import Estimator
 
 @torch.no_grad()
 def load_mean(target: Estimator, nets: Sequence[Estimator]) -> None:
-    """Give ``target`` the mean of the nets' parameters and running statistics."""
+    """Set ``target`` to the mean of the nets' parameters and running statistics."""
     states = [net.module_.state_dict() for net in nets]
     for name, tensor in target.module_.state_dict().items():
         if torch.is_tensor(tensor) and tensor.is_floating_point():

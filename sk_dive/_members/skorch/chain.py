@@ -40,7 +40,7 @@ class Link:
         return self.output.detach()
 
     def backward(self, tensors: Tensors, grad: Tensor, grads: dict[str, Any]) -> Any:
-        """Give the gradient for the input, and put any others in ``grads``."""
+        """Return the gradient for the input, and put any others in ``grads``."""
         return torch.autograd.grad(self.output, self.input, grad)[0]
 
 

@@ -227,7 +227,7 @@ def _stacking_pays(nets: list[Estimator], data: TrainingSet) -> bool:
 
 
 def _stack_key(net: Estimator, plan: Plan) -> tuple[Any, ...]:
-    """Give a key that is equal for nets that differ only in their weights."""
+    """Return a key that is equal for nets that differ only in their weights."""
     names = {id(p): name for name, p in net.module_.named_parameters()}
     groups = [[names[id(p)] for p in g["params"]] for g in net.optimizer_.param_groups]
     fixed = [*net.criterion_.buffers(), getattr(net, "moments_", None)]

@@ -21,7 +21,7 @@ MAX_RESIDENT_BYTES = 2**29
 
 
 class Feed:
-    """Gives rows of the training set as a stack's layers take them.
+    """Serves rows of the training set as a stack's layers take them.
 
     For default nets that is after standardising, which is then done only once.
     """
@@ -46,13 +46,13 @@ class Feed:
                 self.resident = self._gather(np.arange(len(data)), first)
 
     def inputs(self, rows: Array) -> Tensor:
-        """Give a new tensor with these rows of X."""
+        """Return a new tensor with these rows of X."""
         if self.resident is None:
             return self._gather(rows, self._convert(rows[:1]))
         return self.resident.index_select(0, torch.tensor(rows, device=self.device))
 
     def batches(self, rows: Array) -> Iterator[tuple[Tensor, Tensor]]:
-        """Give X and y for each step of the (steps, members, batch_size) rows."""
+        """Yield X and y for each step of the (steps, members, batch_size) rows."""
         for part in blocks(len(rows), 4 * rows[0].size * self.width):
             block = rows[part]
             X = self.inputs(block.ravel()).unflatten(0, block.shape)

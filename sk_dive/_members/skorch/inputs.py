@@ -47,7 +47,7 @@ def blocks(length: int, width: int) -> list[slice]:
 
 
 def input_kind(net: Estimator) -> tuple[Any, ...]:
-    """Give a key that is equal for nets that take the very same inputs."""
+    """Return a key that is equal for nets that take the very same inputs."""
     if is_default_net(net):
         wiring = None if net.wiring_ is None else net.wiring_.tobytes()
         return ("default", net.n_features_in_, id(net.encoder_), wiring)
@@ -67,7 +67,7 @@ def in_memory(X: Samples, nets: Sequence[Estimator]) -> Samples:
 
 
 def to_inputs(net: Estimator, X: Samples, rows: Array | None = None) -> Inputs:
-    """Give these rows of X in the types that the net takes.
+    """Return these rows of X in the types that the net takes.
 
     A SliceDataset is left for the net's own loader, if that matters or if its samples
     do not form one array.
@@ -82,7 +82,7 @@ def to_inputs(net: Estimator, X: Samples, rows: Array | None = None) -> Inputs:
 
 
 def to_lazy_inputs(net: Estimator, X: Samples) -> Inputs:
-    """Give X in the net's types, without reading a SliceDataset, which may be huge."""
+    """Return X in the types of the net. A SliceDataset may be huge, so is not read."""
     if not isinstance(X, SliceDataset) or is_default_net(net):
         return to_tensors(net, X)
     floats, integers, _ = input_kind(net)
@@ -90,7 +90,7 @@ def to_lazy_inputs(net: Estimator, X: Samples) -> Inputs:
 
 
 def to_tensors(net: Estimator, X: Samples) -> Inputs:
-    """Give X as new CPU tensors, of the types that the net takes."""
+    """Return X as new CPU tensors, of the types that the net takes."""
     if isinstance(X, SliceDataset):
         X = _collate(X)
     if is_default_net(net):
@@ -117,7 +117,7 @@ def training_inputs(nets: Sequence[Estimator], data: TrainingSet) -> TrainingSet
 
 
 def to_targets(net: Estimator, y: Array) -> Tensor:
-    """Give encoded targets in the type and shape that the net's loss takes."""
+    """Return encoded targets in the type and shape that the net's loss takes."""
     if y.ndim == 1:
         binary = isinstance(net.criterion_, nn.BCELoss | nn.BCEWithLogitsLoss)
         return _on_cpu(y).to(_float_type(net) if binary else torch.int64)

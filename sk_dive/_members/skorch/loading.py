@@ -34,7 +34,7 @@ def as_samples(net: Estimator, inputs: Inputs) -> Samples:
 
 
 def training_batches(net: Estimator, data: TrainingSet, rows: Array) -> Iterator[Any]:
-    """Give a batch for each line of ``rows``, converting a block at a time."""
+    """Yield a batch for each line of ``rows``, converting a block at a time."""
     size = rows.shape[1]
     unread = isinstance(to_inputs(net, data.X, rows[0]), SliceDataset)
     # Samples that are read one by one need no blocks, so loader processes start once.
@@ -54,7 +54,7 @@ def training_batches(net: Estimator, data: TrainingSet, rows: Array) -> Iterator
 
 
 def validation_batches(net: Estimator, inputs: Inputs, y: Tensor) -> Iterator[Any]:
-    """Give all the samples in order, with their targets."""
+    """Yield all the samples in order, with their targets."""
     if isinstance(inputs, SliceDataset) or own_loading(net, "iterator_valid"):
         dataset = net.get_dataset(as_samples(net, inputs), y.numpy())
         return iter(in_order(net).get_iterator(dataset))
@@ -63,7 +63,7 @@ def validation_batches(net: Estimator, inputs: Inputs, y: Tensor) -> Iterator[An
 
 
 def prediction_batches(net: Estimator, inputs: Inputs) -> Iterator[Any]:
-    """Give all the samples in order, never more at a time than the net asks for."""
+    """Yield all the samples in order, never more at a time than the net asks for."""
     if isinstance(inputs, SliceDataset):
         loader = in_order(net).get_iterator(net.get_dataset(inputs))
         return (batch[0] for batch in loader)

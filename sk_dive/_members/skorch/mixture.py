@@ -84,7 +84,7 @@ def _loss(
     top_k: int,
     load_balancing: float,
 ) -> Tensor:
-    """Give the batch's negative log likelihood, plus the penalty on uneven loads."""
+    """Return the batch's negative log likelihood, plus the penalty on uneven loads."""
     best, chosen = scores.topk(top_k, dim=1)
     order = chosen.ravel().argsort(stable=True)
     counts = chosen.ravel().bincount(minlength=len(nets))
@@ -109,7 +109,7 @@ def _loss(
 
 
 def _joint_optimizer(nets: Sequence[Estimator]) -> torch.optim.Optimizer:
-    """Give one optimiser, set up as each net's own is, for all their parameters."""
+    """Return one optimiser, set up as each net's own is, for all their parameters."""
     kind, groups = type(nets[0].optimizer_), []
     for alike in zip(*(net.optimizer_.param_groups for net in nets), strict=True):
         group: dict[str, Any] = dict(alike[0])

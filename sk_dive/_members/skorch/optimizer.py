@@ -27,7 +27,7 @@ _COUNTERS = ("step", "mu_product")
 
 
 def progress(net: Estimator) -> tuple[Any, ...]:
-    """Give the optimiser's counters; nets share a step only where these agree."""
+    """Return the optimiser's counters; nets share a step only where these agree."""
     states = (net.optimizer_.state.get(p, {}) for p in net.module_.parameters())
     return tuple(
         (len(state), *(float(state[key]) for key in _COUNTERS if key in state))
@@ -66,7 +66,7 @@ class StackedState:
 
     @torch.no_grad()
     def write_back(self, settings: Settings | None) -> None:
-        """Give every net its new weights, buffers and optimiser state."""
+        """Write the new weights, buffers and optimiser state into every net."""
         for name, stacked in self.tensors.items():
             for own, tensor in zip(self.originals, stacked, strict=True):
                 own[name].copy_(tensor)

@@ -40,7 +40,7 @@ def net_outputs(
     task: Task,
     asked: Array | None = None,
 ) -> Array:
-    """Give (n, len(nets), n_outputs) probabilities or values, 0 where not asked."""
+    """Return (n, len(nets), n_outputs) probabilities or values, 0 where not asked."""
     outputs = np.zeros((n_rows(X), len(nets), task.n_outputs))
     groups = defaultdict(list)
     for position, net in enumerate(nets):
@@ -83,7 +83,7 @@ def training_outputs(
 
 
 def asked_rows(asked: Array | None, position: int) -> Any:
-    """Give an index of the rows that one member is asked about, or None if none."""
+    """Return an index of the rows that one member is asked about, or None if none."""
     if asked is None or asked[:, position].all():
         return slice(None)
     rows = np.flatnonzero(asked[:, position])
@@ -100,7 +100,7 @@ def check_finite(values: Array, net: Estimator, index: int) -> None:
 
 
 def check_outputs(values: Array, net: Estimator, index: int, task: Task) -> Array:
-    """Give a member's answers as (n, n_outputs), or say what is wrong with them."""
+    """Return a member's answers as (n, n_outputs), or say what is wrong with them."""
     member = f"member {index} ({type(net).__name__})"
     values = values[:, None] if values.ndim == 1 else values
     classify = isinstance(task, Classification)
@@ -125,7 +125,7 @@ def check_outputs(values: Array, net: Estimator, index: int, task: Task) -> Arra
 
 
 def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
-    """Give what the net's own prediction method would, unchecked."""
+    """Return what the net's own prediction method would, unchecked."""
     classify = isinstance(task, Classification)
     steps = _PREDICTION_STEPS if classify else [*_PREDICTION_STEPS, "predict"]
     if own_method(net, steps) or own_loading(net, "iterator_valid"):
@@ -172,7 +172,7 @@ def answers_as_stack(net: Estimator) -> bool:
 
 
 def _stack_key(net: Estimator) -> Any:
-    """Give a key that is equal for default nets that can answer as one stack."""
+    """Return a key that is equal for default nets that can answer as one stack."""
     if not answers_as_stack(net):
         return None
     layers = [

@@ -39,14 +39,14 @@ _PLAIN_MEANS = (
 
 
 def core(net: Estimator) -> nn.Module:
-    """Give the part of a net that a stack runs."""
+    """Return the part of a net that a stack runs."""
     return net.module_.layers if is_default_net(net) else net.module_
 
 
 def find_program(
     nets: Sequence[Estimator], X: Tensor, y: Tensor
 ) -> Callable[[], Program]:
-    """Give a maker of the fastest program that takes the same step as these nets.
+    """Return a maker of the fastest program that takes the same step as these nets.
 
     X and y hold a batch for each of them. A program serves one cycle.
     """

@@ -35,7 +35,7 @@ class Plan:
     n_epochs: int
 
     def epoch(self, step: int) -> int:
-        """Give the epoch that a step falls in: an equal part of the whole fit."""
+        """Return the epoch that a step falls in: an equal part of the whole fit."""
         return step * self.n_epochs // self.total
 
 
@@ -63,7 +63,7 @@ def is_timetabled(callback: Any) -> bool:
 
 
 def schedule_key(net: Estimator) -> Hashable:
-    """Give a key that is equal for nets whose optimisers are set alike throughout."""
+    """Return a key that is equal for nets whose optimisers are set alike throughout."""
     schedules = [
         (callback.policy_, callback.step_every, callback.kwargs)
         for callback in filter(is_timetabled, own_callbacks(net))
@@ -80,12 +80,12 @@ def schedule_key(net: Estimator) -> Hashable:
 
 
 def first_settings(net: Estimator) -> Settings:
-    """Give the optimiser's settings as they were before any schedule ran."""
+    """Return the optimiser's settings as they were before any schedule ran."""
     return _settings(_new_optimizer(net))
 
 
 def timetable(net: Estimator, plan: Plan) -> Sequence[Settings] | None:
-    """Give the settings for every step, or None if they never change."""
+    """Return the settings for every step, or None if they never change."""
     callbacks = list(filter(is_timetabled, own_callbacks(net)))
     if not callbacks and not is_default_net(net):
         return None

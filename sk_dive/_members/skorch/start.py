@@ -50,7 +50,7 @@ def start_nets(
     reset_weights: bool | None = None,
     devices: Sequence[Any] | None = None,
 ) -> list[Estimator]:
-    """Give initialised clones, each with its own seeded start."""
+    """Return initialised clones, each with its own seeded start."""
     given = [
         net
         for net in nets

@@ -46,7 +46,7 @@ class _Masks:
 def thinned_outputs(
     net: Estimator, X: Samples, task: Task, seeds: Sequence[int]
 ) -> Array:
-    """Give the (n_samples, len(seeds), n_outputs) answers of a thinned net a seed."""
+    """Return the (n_samples, len(seeds), n_outputs) answers of a thinned net a seed."""
     # The hooks go on a copy, since other threads may be asking the same net.
     thinned = twin(net, module_=copy.deepcopy(net.module_))
     masks = _Masks()

@@ -61,7 +61,7 @@ def uses_loader(net: Estimator) -> bool:
 
 
 def own_callbacks(net: Estimator) -> list[Any]:
-    """Give an initialised net's callbacks, less skorch's own book-keeping."""
+    """Return an initialised net's callbacks, less skorch's own book-keeping."""
     return [
         callback
         for name, callback in net.callbacks_
@@ -71,7 +71,7 @@ def own_callbacks(net: Estimator) -> list[Any]:
 
 
 def fingerprint(value: Any, depth: int = 40) -> Any:
-    """Give a key that is equal for equal settings, and so allows sharing code.
+    """Return a key that is equal for equal settings, and so allows sharing code.
 
     Of a module's parameters and buffers, only the shapes and types count.
     """

@@ -16,7 +16,7 @@ def twin(net: Estimator, **changes: Any) -> Estimator:
 
 
 def set_attributes(net: Estimator, attributes: Mapping[str, Any]) -> Estimator:
-    """Give ``net`` the attributes of another net, and return it."""
+    """Copy the attributes of another net into ``net``, and return it."""
     for name, value in attributes.items():
         # skorch's __setattr__ would take a module for a new one, to be registered.
         object.__setattr__(net, name, value)

@@ -13,7 +13,7 @@ PLAIN = {"parse_math": False, "usetex": False}
 
 
 def one_axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
-    """Give ``ax``, or else the axes of a new figure of ``size`` inches."""
+    """Return ``ax``, or else the axes of a new figure of ``size`` inches."""
     if ax is not None:
         return ax
     try:
@@ -26,7 +26,7 @@ def one_axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
 
 
 def panels(ax: Any, count: int, n_cols: int, size: tuple[float, float]) -> Array:
-    """Give ``count`` axes: those in ``ax``, or a grid in the place of a single one.
+    """Return ``count`` axes: those in ``ax``, or a grid in the place of a single one.
 
     ``size`` is the inches of one panel, if a figure has to be made.
     """

@@ -247,7 +247,7 @@ def _span(column: Array, count: int) -> Array:
 
 
 def _samples_on(grid: Sequence[Array], X: Samples) -> Samples:
-    """Give the grid's points in the same kind of container as X."""
+    """Return the grid's points in the same kind of container as X."""
     columns = [coordinate.ravel() for coordinate in np.meshgrid(*grid)]
     if is_frame(X):
         rows = take_rows(X, np.zeros(len(columns[0]), dtype=np.intp))
