@@ -1,4 +1,4 @@
-"""Which members are candidates for which samples."""
+"""Each sample's shortlist: the members that it may go to."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,9 +11,9 @@ from sk_dive._data.types import Array
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """The candidates of n samples, each of which has the same number of them.
+    """The shortlists of n samples, which are all equally long.
 
-    ``members`` is (n, width), or (width,) if all samples share their candidates. An
+    ``members`` is (n, width), or (width,) if all samples share one shortlist. An
     array over the pairs is (n, width, ...), and a column of it is called a slot.
     """
 
@@ -22,7 +22,7 @@ class Pairs:
 
     @classmethod
     def complete(cls, n_members: int) -> Self:
-        """Make every member a candidate for every sample."""
+        """Put every member on every sample's shortlist."""
         return cls(np.arange(n_members), n_members)
 
     @property
@@ -39,7 +39,7 @@ class Pairs:
         return self.members.shape[-1]
 
     def table(self, n: int) -> Array:
-        """Return the (n, width) candidates."""
+        """Return the (n, width) shortlists."""
         return np.broadcast_to(self.members, (n, self.width))
 
     def take(self, rows: Array | slice) -> "Pairs":

@@ -31,7 +31,7 @@ _CALIBRATED = "auto", "local_loss", "dcs_knn", "gate", "loss_predict"
 
 @dataclass(frozen=True, eq=False)
 class Shown:
-    """Some ``rows`` of a training set, with the outputs of their candidates."""
+    """Some ``rows`` of a training set, with the outputs of their shortlists."""
 
     rows: Array
     Z: Array
@@ -139,8 +139,8 @@ def aggregator_rows(aggregator: BaseAggregator, n: int, cells: int, seed: int) -
     return np.sort(rng.choice(n, most, False))
 
 
-def reads_candidates(aggregator: BaseAggregator) -> bool:
-    """Tell whether an aggregator can do with the outputs of each sample's candidates.
+def reads_shortlists(aggregator: BaseAggregator) -> bool:
+    """Tell whether an aggregator can do with the outputs of each sample's shortlist.
 
     A subclass of a router may read its record as one of all the members.
     """
@@ -171,7 +171,7 @@ def fit_aggregator(
         aggregator.fit(Z, outputs, shown.y, sample_weight=shown.weight)
     else:
         assert isinstance(aggregator, NeighborRouter)
-        aggregator._fit_candidates(Z, outputs, shown.y, shown.weight, shown.pairs)
+        aggregator._fit_shortlists(Z, outputs, shown.y, shown.weight, shown.pairs)
     if not (keeps_mean and is_calibrated(aggregator)):
         return
     if lean:

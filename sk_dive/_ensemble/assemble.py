@@ -25,8 +25,8 @@ from sk_dive._ensemble.routing import route
 from sk_dive._ensemble.selection import leaderboard
 from sk_dive._ensemble.train import Context, Run, State
 from sk_dive._ensemble.validation import Validated
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.fitting import stand_in
-from sk_dive._members.pool import member_outputs
 from sk_dive.aggregation import BaseAggregator
 
 

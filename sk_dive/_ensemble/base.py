@@ -46,8 +46,8 @@ from sk_dive._ensemble.validation import (
     automatic_folds,
 )
 from sk_dive._members.aims import members_class_weight, members_loss
+from sk_dive._members.answers import member_outputs, read_in_parts
 from sk_dive._members.kinds import needs_of
-from sk_dive._members.pool import member_outputs, read_in_parts
 from sk_dive._members.spec import entry_names, kept_entries, listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import make_aggregator

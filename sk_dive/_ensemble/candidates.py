@@ -25,7 +25,7 @@ from sk_dive.aggregation._neighbors import Neighborhood
 #: Neighbourhoods, from narrow to wide, as (n_neighbors, distance_power).
 _NEIGHBORHOODS = (16, 6.0), (32, 3.0), (32, 0.0)
 #: How many members answer and how unequally, as (top_k, sharpness), by whether every
-#: member is a candidate for every sample. If not, the members are slow to ask.
+#: member is on every sample's shortlist. If not, the members are slow to ask.
 _SELECTIONS: dict[bool, list[tuple[int | None, float]]] = {
     True: [(5, 1.0), (3, 3.0), (None, 0.5)],
     False: [(2, 1.0), (2, 3.0)],
@@ -56,7 +56,7 @@ class FoldOutputs:
 
     @cached_property
     def outputs_val(self) -> Array:
-        """The outputs of the validation samples' candidates, with NaN for no answer."""
+        """The outputs of the validation samples' shortlists, with NaN for no answer."""
         pairs = self.training.pairs if self.training.pairs.shared else self.near.pairs
         return self.ask(pairs, np.ones((len(self.Z_val), pairs.width), dtype=bool))
 

@@ -1,4 +1,4 @@
-"""Save a fit after each step, so that the same call can resume it."""
+"""Save a fit after each phase, so that the same call can resume it."""
 
 import hashlib
 import os
@@ -18,11 +18,11 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array
 from sk_dive._data.version import __version__
 from sk_dive._ensemble.digest import digest
-from sk_dive._ensemble.search import Progress
+from sk_dive._ensemble.progress import Progress
 from sk_dive._ensemble.train import Context
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.kinds import is_net
 from sk_dive._members.members import Members
-from sk_dive._members.pool import member_outputs
 
 #: These parameters do not change the model, so a fit may resume with other values.
 _NEUTRAL = "checkpoint_dir", "max_time", "n_jobs", "verbose"
@@ -97,7 +97,7 @@ class Checkpoint:
         return Progress(self.seed)
 
     def _load(self) -> tuple[Progress, Array] | None:
-        """Return the last whole step and its probe's outputs, if one was saved."""
+        """Return the last whole phase and its probe's outputs, if one was saved."""
         if not self.path.exists():
             return None
         content = memoryview(self.path.read_bytes())
@@ -111,7 +111,7 @@ class Checkpoint:
         return pickle.loads(payload)
 
     def save(self, progress: Progress) -> None:
-        """Replace the file in one step, so that it is always the old or the new."""
+        """Replace the file atomically, so that it is always the old or the new."""
         payload = pickle.dumps((progress, self._probe.outputs(progress)), protocol=5)
         for left in self.path.parent.iterdir():
             ours = _PARTIAL.fullmatch(left.name)
@@ -130,7 +130,7 @@ class Checkpoint:
                 error.errno,
                 f"The fit could not be saved in {self.path.parent} "
                 f"({error.strerror}); once that is put right, the same fit call "
-                "resumes from the last whole step.",
+                "resumes where it was last saved.",
             ) from error
         finally:
             partial.unlink(missing_ok=True)

@@ -85,10 +85,8 @@ class DiverseEnsemble(StagedEnsemble):
         return plans.diverse(*args)
 
     def _batch_recipe(self, context: Context) -> Recipe:
-        params, places = (
-            self.get_params(deep=False),
-            range(self._n_members(context.n_samples)),
-        )
+        params = self.get_params(deep=False)
+        places = range(self._n_members(context.n_samples))
         return curriculum(
             params, places, context.templates(places), opens=not context.warm
         )

@@ -35,9 +35,9 @@ from sk_dive._ensemble.validation import (
 )
 from sk_dive._members.aims import training_by
 from sk_dive._members.alone import fit_alone, numbered, seconds_alone
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.fitting import MemberConfig, stand_in
 from sk_dive._members.kinds import holds_net, is_frozen
-from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import entry_names, templates
 from sk_dive._members.workers import Workers
 from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
@@ -153,9 +153,8 @@ class DynamicSelection(BaseEnsemble):
             if index not in self._active:
                 self._note(name, SKIPPED)
             elif index in trained and name in table["candidate"]:
-                table["fit_time"][table["candidate"].index(name)] = trained[
-                    index
-                ].seconds
+                row = table["candidate"].index(name)
+                table["fit_time"][row] = trained[index].seconds
 
     def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
         data = super()._labelled(X, y, sample_weight)
@@ -182,7 +181,7 @@ class DynamicSelection(BaseEnsemble):
         check_number("n_jobs", self.n_jobs, -np.inf, integer=True, also=[None])
 
     def _with_frozen_classes(
-        self, data: TrainingSet, pool: list[Estimator]
+        self, data: TrainingSet, members: list[Estimator]
     ) -> TrainingSet:
         return data
 
@@ -292,8 +291,8 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, DynamicSelection):
     >>> from sklearn.tree import DecisionTreeClassifier
     >>> from sk_dive import DynamicSelectionClassifier
     >>> X, y = load_iris(return_X_y=True)
-    >>> pool = [GaussianNB(), DecisionTreeClassifier()]
-    >>> model = DynamicSelectionClassifier(pool, aggregator="ola", random_state=0)
+    >>> members = [GaussianNB(), DecisionTreeClassifier()]
+    >>> model = DynamicSelectionClassifier(members, aggregator="ola", random_state=0)
     >>> model.fit(X, y).predict(X[[0, 149]])
     array([0, 2])
     """
@@ -357,11 +356,11 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, DynamicSelection):
         return best
 
     def _with_frozen_classes(
-        self, data: TrainingSet, pool: list[Estimator]
+        self, data: TrainingSet, members: list[Estimator]
     ) -> TrainingSet:
         """Add to the task the classes that only frozen members know."""
         own = classes = self.classes_
-        for index, member in enumerate(pool):
+        for index, member in enumerate(members):
             if is_frozen(member) and hasattr(member, "classes_"):
                 known = np.asarray(member.classes_)
                 _check_labels(index, known, own)

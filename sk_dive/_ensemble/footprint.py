@@ -2,7 +2,7 @@
 
 from sk_dive._data.memory import check_memory
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._ensemble.aggregator import n_aggregator_samples, reads_candidates
+from sk_dive._ensemble.aggregator import n_aggregator_samples, reads_shortlists
 from sk_dive._ensemble.recipes import N_MEMBERS, Recipe
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 
@@ -22,7 +22,7 @@ def check_footprint(
     n, width, n_neighbors = len(data), m, curriculum.n_neighbors if curriculum else 0
     if curriculum and bound:
         width = min(m, max(N_MEMBERS, *curriculum.estimators_per_sample))
-    cells = (width if reads_candidates(aggregator) else m) * data.task.n_outputs
+    cells = (width if reads_shortlists(aggregator) else m) * data.task.n_outputs
     parts = [
         (
             80 * n * width,  # bytes of losses, rewards and the solver's heap

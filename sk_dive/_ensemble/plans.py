@@ -7,7 +7,7 @@ from typing import Any
 
 from sk_dive._data.params import is_auto
 from sk_dive._ensemble import recipes
-from sk_dive._ensemble.recipes import N_MEMBERS, Recipe, Step
+from sk_dive._ensemble.recipes import N_MEMBERS, Phase, Recipe
 from sk_dive._ensemble.train import Context
 from sk_dive._members.trainer import Span
 
@@ -43,9 +43,11 @@ class Plan:
         [recipe] = self.first
         if not recipe.open_ended:
             return self
-        rest = Step(0, (Span(stop=Fraction(0)),), recipe.steps[0].assigns, may_end=True)
-        whole = replace(recipe, steps=(rest,)) if stopped else self.whole
-        return Plan(whole, [replace(recipe, steps=(rest, *recipe.steps))])
+        rest = Phase(
+            0, (Span(stop=Fraction(0)),), recipe.phases[0].assigns, may_end=True
+        )
+        whole = replace(recipe, phases=(rest,)) if stopped else self.whole
+        return Plan(whole, [replace(recipe, phases=(rest, *recipe.phases))])
 
 
 def diverse(params: Mapping[str, Any], context: Context, n_members: int) -> Plan:

@@ -10,7 +10,7 @@ from typing import Any
 from sk_dive._data.params import check_choice, check_number, is_auto
 from sk_dive._data.types import Estimator
 from sk_dive._ensemble.curriculum import CurriculumParams
-from sk_dive._ensemble.regions import FEWEST_CANDIDATES
+from sk_dive._ensemble.regions import SHORTEST_LIST
 from sk_dive._ensemble.starts import GENERAL
 from sk_dive._members.fitting import epochs_alone
 from sk_dive._members.kinds import is_default_net, is_incremental, is_net
@@ -27,13 +27,13 @@ _DEFAULTS = {
     ("stepwise", False): ((2, 2), 0.8, 0.12),
     ("refitted", True): ((6, 5), 0.8, 0.3),
     ("refitted", False): ((2, 2), 0.5, 0.0),
-    ("bounded", True): ((FEWEST_CANDIDATES,) * 2, 0.5, 0.0),
-    ("bounded", False): ((FEWEST_CANDIDATES,) * 2, 0.5, 0.0),
+    ("bounded", True): ((SHORTEST_LIST,) * 2, 0.5, 0.0),
+    ("bounded", False): ((SHORTEST_LIST,) * 2, 0.5, 0.0),
 }
 
 
 @dataclass(frozen=True)
-class Step:
+class Phase:
     """A part of a stage, after which the members can be scored and saved.
 
     The members train on the samples of their start, unless the curriculum ``assigns``
@@ -52,7 +52,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Some members, their start and its size, and the steps that they take.
+    """Some members, their start and its size, and the phases that they take.
 
     The member at a place in ``places`` is a copy of the list's entry at that place, if
     the list is repeated. One that learns step by step takes this ``share`` of its
@@ -63,7 +63,7 @@ class Recipe:
     places: tuple[int, ...]
     init: str | None
     size: float
-    steps: tuple[Step, ...]
+    phases: tuple[Phase, ...]
     curriculum: CurriculumParams | None = None
     share: Fraction = Fraction(1)
     entry: str | None = None
@@ -71,7 +71,7 @@ class Recipe:
 
     @property
     def specialists(self) -> bool:
-        return self.init not in GENERAL or self.steps[-1].assigns
+        return self.init not in GENERAL or self.phases[-1].assigns
 
     @property
     def name(self) -> str:
@@ -81,34 +81,34 @@ class Recipe:
     @property
     def open_ended(self) -> bool:
         """Whether there is a choice of where to end."""
-        return sum(step.may_end for step in self.steps) > 1
+        return sum(phase.may_end for phase in self.phases) > 1
 
-    def describe(self, step: Step) -> str:
-        """Name the members as they are after one of the steps."""
-        if not step.span.stop:
+    def describe(self, phase: Phase) -> str:
+        """Name the members as they are after one of the phases."""
+        if not phase.span.stop:
             return f"{self.name} as they were"
-        if step.assigns:
-            return f"{self.name} after stage {step.stage}"
-        if self.specialists and self.steps[-1].assigns:
+        if phase.assigns:
+            return f"{self.name} after stage {phase.stage}"
+        if self.specialists and self.phases[-1].assigns:
             return f"{self.name} on {self.init!r}"
-        if self.open_ended and step.span.stop < 1:
-            return f"{self.name} after {step.span.stop} of the steps"
+        if self.open_ended and phase.span.stop < 1:
+            return f"{self.name} after {phase.span.stop} of the steps"
         return self.name
 
     def ending_after_any_stage(self) -> "Recipe":
         """Let validation end the training after each stage too."""
-        last = {step.stage: step for step in self.steps}.values()
-        steps = (replace(s, may_end=s.may_end or s in last) for s in self.steps)
-        return replace(self, steps=tuple(steps))
+        last = {phase.stage: phase for phase in self.phases}.values()
+        phases = (replace(s, may_end=s.may_end or s in last) for s in self.phases)
+        return replace(self, phases=tuple(phases))
 
 
 def plain(places: Sequence[int], init: str, size: float, n_stages: int) -> Recipe:
     """Keep the members on the samples of their start, for all their steps."""
-    steps = [
-        Step(stage, (span,), may_end=span.stop == 1)
+    phases = [
+        Phase(stage, (span,), may_end=span.stop == 1)
         for stage, span in enumerate(_equal_spans(n_stages))
     ]
-    return Recipe(tuple(places), init, size, tuple(steps))
+    return Recipe(tuple(places), init, size, tuple(phases))
 
 
 def stopping(recipe: Recipe, members: Sequence[Estimator], n_samples: int) -> Recipe:
@@ -118,15 +118,15 @@ def stopping(recipe: Recipe, members: Sequence[Estimator], n_samples: int) -> Re
     as long as its first part still passes over all the samples.
     """
     epochs = [epochs_alone(m, n_samples) for m in members if is_incremental(m)]
-    first, *others = recipe.steps
+    first, *others = recipe.phases
     if not epochs:  # Refitted members are finished after their first fit.
-        steps = [replace(step, may_end=step is first) for step in recipe.steps]
-        return replace(recipe, steps=tuple(steps))
+        phases = [replace(phase, may_end=phase is first) for phase in recipe.phases]
+        return replace(recipe, phases=tuple(phases))
     end = first.span.stop
     halvings = int(math.log2(min(max(end * min(epochs), 1), 64)))
     edges = [Fraction(0), *(end / 2**h for h in range(halvings, -1, -1))]
-    steps = [Step(0, (Span(*ends),)) for ends in pairwise(edges)] + others
-    return replace(recipe, steps=tuple(replace(s, may_end=True) for s in steps))
+    phases = [Phase(0, (Span(*ends),)) for ends in pairwise(edges)] + others
+    return replace(recipe, phases=tuple(replace(s, may_end=True) for s in phases))
 
 
 def is_free(params: Mapping[str, Any], members: Sequence[Estimator]) -> bool:
@@ -152,17 +152,17 @@ def curriculum(
     n_cycles = params["cycles_per_stage"]
     spans = _equal_spans(settings.n_stages * n_cycles)
     stages = [spans[at : at + n_cycles] for at in range(0, len(spans), n_cycles)]
-    steps = []
+    phases = []
     if init and opens:
         middle = spans[0].stop / 2
-        steps.append(Step(0, (Span(stop=middle),)))
+        phases.append(Phase(0, (Span(stop=middle),)))
         stages[0][0] = Span(middle, spans[0].stop)
-    steps += [
-        Step(stage, tuple(cycles), assigns=True, may_end=cycles[-1].stop == 1)
+    phases += [
+        Phase(stage, tuple(cycles), assigns=True, may_end=cycles[-1].stop == 1)
         for stage, cycles in enumerate(stages)
     ]
     size = settings.estimators_per_sample[0]
-    return Recipe(tuple(places), init, size, tuple(steps), settings)
+    return Recipe(tuple(places), init, size, tuple(phases), settings)
 
 
 def specialists(
@@ -191,8 +191,10 @@ def specialists(
         return recipe.ending_after_any_stage()
     recipe = curriculum(params, places, members, bounded=bounded)
     if bounded:
-        return replace(recipe, steps=(Step(0, (Span(),), may_end=True),))
-    return replace(recipe, steps=tuple(replace(s, may_end=True) for s in recipe.steps))
+        return replace(recipe, phases=(Phase(0, (Span(),), may_end=True),))
+    return replace(
+        recipe, phases=tuple(replace(s, may_end=True) for s in recipe.phases)
+    )
 
 
 def check_curriculum(params: Mapping[str, Any]) -> None:

@@ -11,8 +11,8 @@ from sk_dive._data.types import Array
 from sk_dive._ensemble.curriculum import Curriculum
 from sk_dive._geometry.neighbors import NeighborIndex
 
-#: A sample has at least this many candidates, where there are that many members.
-FEWEST_CANDIDATES = 6
+#: A sample's shortlist has at least this many members, if there are that many.
+SHORTEST_LIST = 6
 #: An answer may cost as much as a sample trained on, so losses are measured on a
 #: quarter of the samples, but on at least this many. Generalists need no more.
 _FEWEST_MEASURED = 2000
@@ -22,10 +22,10 @@ _MOST_PLACED = 5000
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """Each sample's candidates, of which none may hold more than ``bound`` samples.
+    """Each sample's shortlist of members, which hold no more than ``bound`` samples.
 
     ``home`` marks the pairs that come before all others, since they fit into the bound
-    and give each sample a member. ``distance`` tells how much farther a candidate is
+    and give each sample a member. ``distance`` tells how much farther a member is
     than the sample's nearest. Losses are taken on the samples ``measured``.
     """
 
@@ -104,9 +104,7 @@ def nearest_cells(
     for member, rows in enumerate(cells):
         own[rows] = member
     centers = np.array([Z[rows].mean(axis=0) for rows in cells])
-    distance, members = NeighborIndex(centers, seed).query(
-        Z, max(width, FEWEST_CANDIDATES)
-    )
+    distance, members = NeighborIndex(centers, seed).query(Z, max(width, SHORTEST_LIST))
     away = (members != own[:, None]).all(axis=1)
     members[away, -1] = own[away]
     order = np.argsort(members, axis=1)

@@ -33,12 +33,12 @@ class Round:
     """One call of ``partial_fit``.
 
     Members train on ``training``, which is traced to the batch. The aggregator learns
-    from ``pool``. ``new`` holds the rows of the batch that are not remembered ones.
+    from ``known``. ``new`` holds the rows of the batch that are not remembered ones.
     """
 
     training: TrainingSet
     new: Array
-    pool: TrainingSet
+    known: TrainingSet
     replay: Replay
 
 
@@ -50,23 +50,23 @@ def next_round(old: Replay | None, batch: TrainingSet, size: int, seed: int) -> 
     parts = [old.data, batch] if old else [batch]
     y = np.concatenate([part.y for part in parts])
     weight = np.concatenate([part.weight for part in parts])
-    pool = weighted_set(stack_rows([part.X for part in parts]), y, weight, batch.task)
-    remembered, arrived = np.split(pool.position, [n_old])
-    pool = replace(
-        pool,
-        source=np.concatenate([part.source for part in parts])[pool.source],
+    known = weighted_set(stack_rows([part.X for part in parts]), y, weight, batch.task)
+    remembered, arrived = np.split(known.position, [n_old])
+    known = replace(
+        known,
+        source=np.concatenate([part.source for part in parts])[known.source],
         position=np.r_[arrived, -1][batch.position],
     )
-    priority = rng.random(len(pool))
+    priority = rng.random(len(known))
     if old:
         priority[remembered] = old.priority
     replayed = rng.permutation(remembered)[: max(len(batch), _FEWEST_REPLAYED)]
     rows = np.union1d(arrived, replayed)
     kept = np.sort(np.argsort(priority)[:size])
-    memory = replace(pool.subset(kept), source=pool.source[kept])
+    memory = replace(known.subset(kept), source=known.source[kept])
     return Round(
-        pool.subset(rows, traced=True),
-        np.flatnonzero(np.isin(pool.position, np.setdiff1d(arrived, remembered))),
-        pool,
+        known.subset(rows, traced=True),
+        np.flatnonzero(np.isin(known.position, np.setdiff1d(arrived, remembered))),
+        known,
         Replay(memory, priority[kept], n_seen + len(batch.position)),
     )

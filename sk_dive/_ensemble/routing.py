@@ -16,7 +16,7 @@ Ask = Callable[[Pairs, Array], Array]
 
 
 class Routed(NamedTuple):
-    """Each sample's candidates, with their outputs and their shares of its answer.
+    """Each sample's shortlist, with its members' outputs and shares of its answer.
 
     No member has an answer for the samples ``unanswered``, whose outputs are filled in.
     """
@@ -28,7 +28,7 @@ class Routed(NamedTuple):
 
 
 def width_of(aggregator: BaseAggregator, m: int) -> int:
-    """Count the candidates that a sample has among m members."""
+    """Return the length of a sample's shortlist among m members."""
     return aggregator._pairs.width if isinstance(aggregator, NeighborRouter) else m
 
 
@@ -63,7 +63,7 @@ def filled(outputs: Array, asked: Array | bool = True) -> Array:
 def _asked(pairs: Pairs, weights: Array, ask: Ask) -> Routed:
     """Ask the selected members, and leave no share to one that has no answer.
 
-    Where none that was selected has one, all the other candidates are asked.
+    Where none that was selected has one, the rest of the shortlist is asked.
     """
     asked = weights > 0
     outputs = ask(pairs, asked)

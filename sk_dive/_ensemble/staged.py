@@ -25,9 +25,9 @@ from sk_dive._ensemble.checkpoint import Checkpoint
 from sk_dive._ensemble.footprint import check_footprint
 from sk_dive._ensemble.incremental import EarlierFit
 from sk_dive._ensemble.plans import Plan
+from sk_dive._ensemble.progress import Progress, Rules, Search
 from sk_dive._ensemble.recipes import N_MEMBERS, Recipe
 from sk_dive._ensemble.replay import Replay, next_round
-from sk_dive._ensemble.search import Progress, Rules, Search
 from sk_dive._ensemble.seeds import FOLDS, REPLAY, VALIDATION
 from sk_dive._ensemble.settings import check_settings
 from sk_dive._ensemble.train import Context
@@ -260,7 +260,7 @@ class StagedEnsemble(BaseEnsemble):
             now = next_round(old, batch, self.replay_size, seed)
             self._replay = now.replay
             awaited = min(self._awaited, self.replay_size) if earlier else 0
-            if len(now.pool) < awaited:
+            if len(now.known) < awaited:
                 warnings.warn(
                     "fit keeps none of its samples, and so few new ones would undo it. "
                     f"The model stays as it is until the batches hold {awaited}; to "
@@ -270,14 +270,12 @@ class StagedEnsemble(BaseEnsemble):
                 )
                 return self
 
-            pool = self._class_weighted(now.pool)
+            known = self._class_weighted(now.known)
             data = (
-                pool if awaited else now.training.with_class_weight(pool.class_weight)
+                known if awaited else now.training.with_class_weight(known.class_weight)
             )
-            param, split = (
-                self._aggregator_param(earlier and earlier.aggregator),
-                Split(data),
-            )
+            param = self._aggregator_param(earlier and earlier.aggregator)
+            split = Split(data)
             if param.calibrates:
                 new = np.setdiff1d(data.position[now.new], -1)
                 split = batch_split(data, new, derive_seed(self._seed, FOLDS))
@@ -291,7 +289,7 @@ class StagedEnsemble(BaseEnsemble):
                 if split.folds
                 else param.unvalidated(specialists=self._specialists)
             )
-            self._fit_aggregator(chosen, pool, keeps_mean=bool(split.folds))
+            self._fit_aggregator(chosen, known, keeps_mean=bool(split.folds))
             self._awaited, self._stopped = 0, False
         return self
 

@@ -17,8 +17,8 @@ from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble.aggregator import AggregatorParam
 from sk_dive._ensemble.routing import Routed
 from sk_dive._ensemble.validation import Validated
+from sk_dive._members.answers import member_stds
 from sk_dive._members.kinds import has_tags, is_net, offers_std
-from sk_dive._members.pool import member_stds
 from sk_dive._members.spec import listed_estimators
 from sk_dive.aggregation import BaseAggregator
 from sk_dive.aggregation._mixing import correct, mix

@@ -17,10 +17,10 @@ from sk_dive._data.progress_bar import progress_bar
 from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble.aggregator import Shown, aggregator_rows, reads_candidates
+from sk_dive._ensemble.aggregator import Shown, aggregator_rows, reads_shortlists
 from sk_dive._ensemble.curriculum import Curriculum, Record, start_record, trained
 from sk_dive._ensemble.embedding import fit_embedding
-from sk_dive._ensemble.recipes import FOLLOWING_SHARE, Recipe, Step
+from sk_dive._ensemble.recipes import FOLLOWING_SHARE, Phase, Recipe
 from sk_dive._ensemble.regions import (
     BoundedCurriculum,
     Regions,
@@ -37,8 +37,8 @@ from sk_dive._ensemble.starts import (
     member_folds,
     nearest,
 )
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.members import Members, MembersState, Setup, copies
-from sk_dive._members.pool import member_outputs
 from sk_dive._members.trainer import MemberError
 from sk_dive.aggregation import BaseAggregator
 
@@ -72,7 +72,7 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """A run after ``position`` steps.
+    """A run after ``position`` phases.
 
     An untrained member is None. Some may have ``refused`` samples outside the run.
     ``centres`` are those of the start's regions, by the seed that found them.
@@ -92,28 +92,30 @@ class State:
         return replace(self, members=copies(self.members or []))
 
 
-def train(run: "Run", fold: str = "") -> Iterator[Step]:
-    """Take the steps that remain, and yield each when the members have taken it.
+def train(run: "Run", fold: str = "") -> Iterator[Phase]:
+    """Take the phases that remain, and yield each when the members have taken it.
 
     The progress bar shows ``fold``. A cross-fitted member stands for a fold itself.
     """
-    steps, m = run.recipe.steps, len(run.recipe.places)
+    phases, m = run.recipe.phases, len(run.recipe.places)
     member = f"member {{}}/{m}"
     if run.recipe.init == "folds":
         fold, member = f"{m} folds", f"fold {{}}/{m}"
-    for step in steps[run.position :]:
-        progress_bar().at(f"{fold}, stage {step.stage}".lstrip(", "), member)
-        if step.assigns:
-            run.assignment, records = run.curriculum.run_stage(step.stage, step.cycles)
+    for phase in phases[run.position :]:
+        progress_bar().at(f"{fold}, stage {phase.stage}".lstrip(", "), member)
+        if phase.assigns:
+            run.assignment, records = run.curriculum.run_stage(
+                phase.stage, phase.cycles
+            )
         else:
-            run.assignment, records = run.train_on_start(step)
-        if run.records and run.records[-1]["stage"] == step.stage:
+            run.assignment, records = run.train_on_start(phase)
+        if run.records and run.records[-1]["stage"] == phase.stage:
             earlier = run.records.pop()  # It is a part of the same cycle.
             for key in "steps", "train_time":
                 records[0][key] += earlier[key]
         run.records += records
         run.position += 1
-        yield step
+        yield phase
 
 
 class Run:
@@ -155,8 +157,8 @@ class Run:
     def __exit__(self, kind: Any, error: Any, trace: Any) -> None:
         self.members.__exit__(kind, error, trace)
         if isinstance(error, MemberError) and not str(error).startswith("In stage"):
-            places, steps = self.recipe.places, self.recipe.steps
-            stage = steps[min(self.position, len(steps) - 1)].stage
+            places, phases = self.recipe.places, self.recipe.phases
+            stage = phases[min(self.position, len(phases) - 1)].stage
             message = re.sub(
                 r"(?<=^member )\d+", lambda i: str(places[int(i[0])]), str(error)
             )
@@ -201,7 +203,7 @@ class Run:
             else Curriculum(*parts)
         )
 
-    def train_on_start(self, step: Step) -> tuple[Array, list[Record]]:
+    def train_on_start(self, phase: Phase) -> tuple[Array, list[Record]]:
         """Train the members on their start, and return who held which samples."""
         began, recipe, data = time.perf_counter(), self.recipe, self.data
         assert recipe.init is not None
@@ -215,14 +217,14 @@ class Run:
             weights = np.where(
                 self.curriculum.rare[:, None], data.weight[:, None], weights
             )
-        steps = self.members.fit(weights, step.span, self._seed)
-        record = start_record(step.stage, held, self.members.pairs)
+        steps = self.members.fit(weights, phase.span, self._seed)
+        record = start_record(phase.stage, held, self.members.pairs)
         return held, [record | trained(weights, steps, began)]
 
     def shown_to(self, aggregator: BaseAggregator) -> Shown:
         """Ask the trained members about the samples that an aggregator learns from."""
         data, members, seed = self.data, self.members, self.context.seed
-        local = members.pairs.shared or reads_candidates(aggregator)
+        local = members.pairs.shared or reads_shortlists(aggregator)
         pairs = members.pairs if local else Pairs.complete(members.pairs.n_members)
         rows, size = members.measured, pairs.width * data.task.n_outputs
         rows = rows[aggregator_rows(aggregator, len(rows), size, seed)]
@@ -289,7 +291,7 @@ class Run:
     def _setup(self) -> Setup:
         context, recipe = self.context, self.recipe
         setup, places = context.setup, recipe.places
-        n_cycles = (recipe.steps[-1].stage + 1) * len(recipe.steps[-1].cycles)
+        n_cycles = (recipe.phases[-1].stage + 1) * len(recipe.phases[-1].cycles)
         share, held_out = recipe.share * (FOLLOWING_SHARE if recipe.follow else 1), None
         if recipe.init == "folds":
             held_out = member_folds(self.data, context.templates(places), self._seed)

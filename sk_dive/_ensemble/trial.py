@@ -1,4 +1,4 @@
-"""Validate one recipe: train it in the folds, score its steps, and keep the best."""
+"""Validate one recipe: train it in the folds, score its phases, and keep the best."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from sk_dive._data.types import Array, Estimator
 from sk_dive._ensemble.aggregator import AggregatorParam
 from sk_dive._ensemble.blend import average
 from sk_dive._ensemble.candidates import FoldOutputs, candidates
-from sk_dive._ensemble.recipes import Recipe, Step
+from sk_dive._ensemble.recipes import Phase, Recipe
 from sk_dive._ensemble.routing import filled
 from sk_dive._ensemble.scoring import Scorer
 from sk_dive._ensemble.seeds import SUBSETS
@@ -35,8 +35,8 @@ _FEWEST_SCORED = 200
 #: Scores the members of the folds, and returns the candidates from the simplest on.
 #: Beside them are the members' outputs for the validation samples, if it used those.
 Judge = Callable[[Sequence[Run]], tuple[list[Candidate], Array | None]]
-#: Tells whether a trial should end after the step that it has just scored.
-Rule = Callable[["Trial", Step], bool]
+#: Tells whether a trial should end after the phase that it has just scored.
+Rule = Callable[["Trial", Phase], bool]
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class Trial:
 
     ``states`` has a run a fold. ``best`` is the best candidate, ``outputs`` its
     members' validation outputs, and ``kept`` those members in the largest fold.
-    ``latest`` is the last step's winner, and ``rows`` are for ``selection_``.
+    ``latest`` is the last phase's winner, and ``rows`` are for ``selection_``.
     """
 
     recipe: Recipe
@@ -61,11 +61,11 @@ class Trial:
     failure: str = ""
 
     @property
-    def best_step(self) -> Step:
-        return self.recipe.steps[self.kept.position - 1]
+    def best_phase(self) -> Phase:
+        return self.recipe.phases[self.kept.position - 1]
 
     @property
-    def steps_since_best(self) -> int:
+    def phases_since_best(self) -> int:
         return self.states[0].position - self.kept.position
 
 
@@ -77,7 +77,7 @@ def validate(
     better: Callable[[Candidate, Candidate], bool],
     ends: Rule,
 ) -> Iterator[None]:
-    """Take the trial's remaining steps in every fold, and yield after each."""
+    """Take the trial's remaining phases in every fold, and yield after each."""
     recipe, clock, began = trial.recipe, context.setup.clock, time.perf_counter()
     states = trial.states or [State()] * len(folds)
     with ExitStack() as stack:
@@ -88,36 +88,35 @@ def validate(
         names = [
             f"fold {i + 1}/{len(runs)}" if runs[1:] else "" for i in range(len(runs))
         ]
-        for step, *_ in zip(*map(train, runs, names), strict=True):
-            late = (
-                clock.expired and not clock.enforced
-            )  # Any model is better than none.
+        for phase, *_ in zip(*map(train, runs, names), strict=True):
+            # Out of time with no candidate yet, any model is better than none.
+            late = clock.expired and not clock.enforced
             ends_stage = all(
-                s.stage > step.stage for s in recipe.steps[runs[0].position :]
+                s.stage > phase.stage for s in recipe.phases[runs[0].position :]
             )
             watched = ends_stage and context.setup.validation is not None
             tried, outputs = list[Candidate](), None
-            if step.may_end or late or watched:
+            if phase.may_end or late or watched:
                 tried, outputs = judge(runs)
-                tried = [own.named(recipe.describe(step)) for own in tried]
+                tried = [own.named(recipe.describe(phase)) for own in tried]
                 trial.latest = latest = simplest(tried)
-                trial.stage_scores[step.stage] = latest.validation_score
+                trial.stage_scores[phase.stage] = latest.validation_score
             trial.states = [run.state() for run in runs]
             seconds, began = time.perf_counter() - began, time.perf_counter()
             trial.seconds += seconds
-            if step.may_end or late:
+            if phase.may_end or late:
                 spent = trial.seconds - sum(row["fit_time"] for row in trial.rows)
                 each = spent / len(tried)
-                trial.rows += [own.row(step.stage, each) for own in tried]
+                trial.rows += [own.row(phase.stage, each) for own in tried]
                 if trial.best is None or better(latest, trial.best):
                     trial.best, trial.outputs = latest, outputs
                     trial.kept = trial.states[largest(folds)].copy()
                     progress_bar().scored(latest.validation_score)
                 clock.enforced = True
-            if late and not step.may_end:
+            if late and not phase.may_end:
                 raise OutOfTime  # Unsaved, since an unbroken fit would not end here.
-            trial.done = step is recipe.steps[-1] or (
-                bool(trial.best) and ends(trial, step)
+            trial.done = phase is recipe.phases[-1] or (
+                bool(trial.best) and ends(trial, phase)
             )
             yield
             if trial.done:

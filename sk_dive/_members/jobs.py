@@ -10,8 +10,8 @@ from sk_dive._data.rows import chunks, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.aims import weighs_classes
+from sk_dive._members.answers import NOT_FINITE, answer, answer_where_able
 from sk_dive._members.fitting import MemberConfig, continue_fit, fit_afresh
-from sk_dive._members.pool import NOT_FINITE, answer, answer_where_able
 from sk_dive._members.trainer import Subset, blame
 from sk_dive._members.widening import widening
 

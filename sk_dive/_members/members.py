@@ -89,7 +89,7 @@ class Members:
         Whether each member learns step by step, and so gains from more cycles.
     engine : {"stacked", "separate", "mixed"}
     pairs : Pairs
-        Each sample's candidates: every member, until :meth:`restrict` is called.
+        Each sample's shortlist: every member, until :meth:`restrict` is called.
     measured : ndarray of shape (n_measured,)
         The samples on which losses are measured, at first all.
     """
@@ -137,7 +137,7 @@ class Members:
         return len(self._templates)
 
     def restrict(self, pairs: Pairs, measured: Array) -> None:
-        """Keep each member to the samples that it is a candidate for, from now on."""
+        """Keep each member to the samples that shortlist it, from now on."""
         self.pairs, self.measured = pairs, measured
         self.trained[pairs.n_members :] = self._stale[pairs.n_members :] = False
 
@@ -250,7 +250,7 @@ class Members:
 
     @cached_property
     def _asked(self) -> dict[int, Array]:
-        """The measured samples of which each member is a candidate."""
+        """The measured samples that shortlist each member."""
         if self.pairs.shared:
             return dict.fromkeys(self.pairs.members.tolist(), self.measured)
         everyone = np.ones((len(self.measured), self.pairs.width), dtype=bool)

@@ -12,8 +12,8 @@ from sk_dive._data.task import Classification, Regression, Task
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Seed
 from sk_dive._members.alone import fit_alone
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.fitting import MemberConfig
-from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import templates
 from sk_dive.aggregation._base import (
     BuiltInAggregator,

@@ -117,7 +117,7 @@ class NeighborRouter(BuiltInAggregator):
         near = self._near(Z)
         return near.distances, self.sample_indices_[near.indices]
 
-    def _fit_candidates(
+    def _fit_shortlists(
         self, Z: Array, outputs: Array, y: Array, weight: Array, pairs: Pairs
     ) -> None:
         """Fit on checked arrays, with the outputs of each sample's candidates."""
@@ -132,7 +132,7 @@ class NeighborRouter(BuiltInAggregator):
         self._record(outputs, y)
 
     def _fit(self, Z: Array, outputs: Array, y: Array, weight: Array) -> None:
-        self._fit_candidates(Z, outputs, y, weight, Pairs.complete(self.n_members_))
+        self._fit_shortlists(Z, outputs, y, weight, Pairs.complete(self.n_members_))
 
     def _record(self, outputs: Array, y: Array) -> None:
         """Keep what the router needs to know about the stored samples."""

@@ -12,7 +12,7 @@ from sk_dive._data.task import Task
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.starts import bootstrap
-from sk_dive._members.pool import member_outputs
+from sk_dive._members.answers import member_outputs
 from sk_dive.classic._base import ClassicClassifier, in_chunks
 from sk_dive.classic._training import EarlyStopping, can_weigh, during, train
 

@@ -11,8 +11,8 @@ from sk_dive._data.rows import n_rows, take_rows
 from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.kinds import is_frozen
-from sk_dive._members.pool import member_outputs
 from sk_dive._members.spec import listed_estimators, templates
 from sk_dive.classic._base import ClassicClassifier
 from sk_dive.classic._tables import append_columns, is_array_or_frame

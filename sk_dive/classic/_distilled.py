@@ -11,8 +11,8 @@ from sk_dive._data.rows import is_frame, n_rows, stack_rows, take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.diverse import DiverseEnsembleClassifier
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.kinds import is_default_net, is_frozen
-from sk_dive._members.pool import member_outputs
 from sk_dive.classic._base import ClassicClassifier, one_template
 from sk_dive.classic._synthetic import synthetic_samples
 from sk_dive.classic._tables import is_array_or_frame

@@ -16,7 +16,7 @@ from sk_dive._data.task import Regression
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.tasks import ScoresTensors
-from sk_dive._members.pool import member_outputs
+from sk_dive._members.answers import member_outputs
 from sk_dive.classic._base import ClassicClassifier, ClassicPredictor, in_chunks
 from sk_dive.classic._losses import (
     AbsoluteError,

@@ -11,8 +11,8 @@ from sk_dive._data.params import check_choice, check_number, derive_seed
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.starts import bootstrap
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.kinds import is_incremental, is_net
-from sk_dive._members.pool import member_outputs
 from sk_dive._members.trainer import Span
 from sk_dive.classic._base import ClassicClassifier, one_template
 from sk_dive.classic._training import can_weigh, train

@@ -29,7 +29,7 @@ from sk_dive._data.rows import (
 )
 from sk_dive._data.task import Classification
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.pool import _has_class_scores, answer
+from sk_dive._members.answers import _has_class_scores, answer
 from sk_dive.export._check import differs, runner
 from sk_dive.export._graph import OPSETS, Graph, Value
 from sk_dive.export._inputs import inputs_for

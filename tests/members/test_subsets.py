@@ -28,8 +28,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from sk_dive import RandInitEnsembleClassifier
 from sk_dive._data.training_set import training_set
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.members import Members
-from sk_dive._members.pool import member_outputs
 from sk_dive._members.trainer import Subset
 from tests.members.zoo import Unweighted, sgd, small
 

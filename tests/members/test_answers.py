@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from sk_dive import DynamicSelectionClassifier, aggregation
 from sk_dive._data.task import Classification
-from sk_dive._members.pool import member_outputs
+from sk_dive._members.answers import member_outputs
 from sk_dive._members.trainer import MemberError
 
 LINEAR = [LogisticRegression(), Perceptron(), RidgeClassifier(), LinearSVC()]

@@ -47,9 +47,9 @@ def member_outputs(
     may_abstain: bool = False,
     may_fail: bool = False,
 ) -> Array:
-    """Return the answers of each sample's candidates, as (n_samples, width, n_outputs).
+    """Return what each sample's shortlist answers, as (n_samples, width, n_outputs).
 
-    By default every member is a candidate. Only the ``pairs`` in the mask ``asked`` are
+    By default every member is on the list. Only the ``pairs`` in the mask ``asked`` are
     run, and the rest are 0. ``features`` holds each member's columns of X, if they
     differ. A member that ``may_abstain`` answers NaN where it has no answer, and one
     that ``may_fail`` also where it raises.
