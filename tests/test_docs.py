@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import json
 import pkgutil
 import re
 from pathlib import Path
@@ -40,6 +41,23 @@ def test_the_code_on_a_page_prints_what_the_page_says(page, tmp_path, monkeypatc
 
 def test_the_readme_has_an_example_that_is_run():
     assert "README.rst" in WITH_CODE
+
+
+def stored_tables():
+    return json.loads((ROOT / "benchmarks/results.json").read_text("utf-8"))
+
+
+def test_the_readmes_figures_are_those_that_the_benchmark_stored():
+    stored = [row.split(" | ")[:4] for row in stored_tables()["arena"]]
+    rows = re.findall(r"^.*  \d\.\d+$", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    assert rows
+    assert [row for row in rows if re.split("  +", row) not in stored] == []
+
+
+def test_each_stored_table_is_shown_once():
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    shown = re.findall(r"^ *\.\. results:: (\w+)", text, re.MULTILINE)
+    assert sorted(shown) == sorted(stored_tables())
 
 
 def public_names():
