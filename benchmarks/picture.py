@@ -35,7 +35,7 @@ def main():
     ax.set(
         xscale="log",
         xlim=(10, 4e6),
-        xlabel="Seconds to fit all 20 tables. Orange: one CPU thread. Grey: as published.",
+        xlabel="Seconds for 20 tables. Orange: one CPU thread. Grey: as published.",
         ylabel="Error, against a bagged CatBoost",
     )
     ax.spines[["top", "right"]].set_visible(False)
