@@ -204,4 +204,4 @@ class TableLinearRegressor(TableRegressor, _TableLinear):
         return np.exp(scores) if _POWERS[self.loss] else scores
 
     def _total_loss(self, data: TrainingSet, answer: Array) -> float:
-        return self._loss(data.y, answer)[:, 0] @ data.weight
+        return float(self._loss(data.y, answer)[:, 0] @ data.weight)
