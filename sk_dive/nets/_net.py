@@ -121,10 +121,10 @@ class _DefaultNet(NeuralNet):
         }
         super().__init__(module, **defaults | kwargs)
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **kwargs: Any) -> Self:
         """Set parameters, with those of the encoder as ``encoder__param``."""
-        nested = {k: params.pop(k) for k in list(params) if k.startswith("encoder__")}
-        super().set_params(**params)
+        nested = {k: kwargs.pop(k) for k in list(kwargs) if k.startswith("encoder__")}
+        super().set_params(**kwargs)
         return BaseEstimator.set_params(self, **nested)
 
     def _adapt(self, data: TrainingSet) -> None:

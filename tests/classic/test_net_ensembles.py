@@ -98,7 +98,7 @@ def test_an_averaged_line_scores_as_the_mean_of_its_members(line):
 @pytest.mark.parametrize(
     "net",
     [
-        small_net(max_epochs=10),
+        small_net(max_epochs=10, module__n_frequencies=0),
         users_net(),
         MLPClassifier((16,), max_iter=40, learning_rate_init=0.03),
     ],

@@ -10,6 +10,8 @@ from tests.saved import released
 from tests.saved.test_fixtures import load, saved
 
 RECORD = json.loads(released.RECORD.read_text())
+#: Calls that were broken on purpose. Each has its upgrade step in the changelog.
+BROKEN = {"sk_dive.nets.DefaultModule"}
 
 
 def faults(old, new):
@@ -53,7 +55,9 @@ def test_every_released_name_takes_the_calls_that_it_took():
         for name, old in RECORD["signatures"].items()
     }
     assert len(found) > 300
-    assert {name: fault for name, fault in found.items() if fault} == {}
+    assert {name for name, fault in found.items() if fault} == BROKEN
+    changelog = (released.RECORD.parents[2] / "CHANGELOG.rst").read_text("utf-8")
+    assert all(f"``{name.rpartition('.')[2]}``" in changelog for name in BROKEN)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
