@@ -46,11 +46,11 @@ def test_half_of_the_next_draw_is_the_last_members_mistakes():
 @pytest.mark.parametrize("mode", ["reweight", "resample"])
 def test_boosted_nets_beat_their_first_member(mode):
     X, y = make_circles(200, noise=0.05, factor=0.5, random_state=0)
-    net = small_net(module__hidden_layer_sizes=(2,), module__n_frequencies=0, lr=0.1)
+    net = small_net(module__hidden_layer_sizes=(2,), max_epochs=2)
     one, many = (
         BoostingClassifier(net, n, mode=mode, random_state=0).fit(X, y) for n in (1, 12)
     )
-    assert many.score(X, y) > one.score(X, y) + 0.1
+    assert 1 - many.score(X, y) < (1 - one.score(X, y)) / 2
 
 
 def test_stops_at_a_member_no_better_than_chance():
