@@ -56,7 +56,7 @@ def test_the_readmes_figures_are_those_that_the_benchmark_stored():
 
 def test_each_stored_table_is_shown_once():
     text = "\n".join(page.read_text("utf-8") for page in PAGES)
-    shown = re.findall(r"^ *\.\. results:: (\w+)", text, re.MULTILINE)
+    shown = re.findall(r"^\.\. results:: (\w+)", text, re.MULTILINE)
     assert sorted(shown) == sorted(stored_tables())
 
 

@@ -27,6 +27,7 @@ from sk_dive._ensemble.trial import (
 )
 from sk_dive._ensemble.validation import Fold, cross_fitting_fold
 from sk_dive._members.alone import seconds_alone
+from sk_dive._members.fitting import epochs_alone
 from sk_dive._members.kinds import is_incremental
 from sk_dive._members.trainer import MemberError
 
@@ -180,7 +181,12 @@ def _challenger(search: Search, generalists: Winner) -> tuple[int, Recipe]:
     entries = search.by_entry(generalists.trials)
     entry = max(entries, key=lambda own: search.is_stepwise(entries[own].recipe))
     recipe, needed = search.plan.specialists[entry], entries[entry].best_phase.span.stop
-    return entry, replace(recipe, share=min(2 * needed, Fraction(1)))
+    share, context = 2 * needed, search.context
+    if is_incremental(member := context.entries[entry]):
+        # Each stage must pass over the samples, or a member may never meet its own.
+        epochs = Fraction(epochs_alone(member, context.n_samples))
+        share = max(share, (recipe.phases[-1].stage + 1) / epochs)
+    return entry, replace(recipe, share=min(share, Fraction(1)))
 
 
 def _following(

@@ -85,7 +85,8 @@ class Budget:
     def total(self, alone: int) -> int:
         """Return the steps of a member that would take ``alone`` by itself."""
         if self.steps_per_cycle is None:
-            return max(math.ceil(self.share * alone), self.n_cycles)
+            whole_cycles = self.n_cycles * math.ceil(self.share * alone / self.n_cycles)
+            return max(min(whole_cycles, alone), self.n_cycles)
         return self.steps_per_cycle * self.n_cycles
 
 

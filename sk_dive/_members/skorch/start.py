@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from skorch import callbacks
-from torch import nn
+from torch import Tensor, nn
 
 from sk_dive._data.devices import has_device, pickled_apart
 from sk_dive._data.shared_parts import share_frozen
@@ -89,7 +89,7 @@ def start_nets(
             _adapt(net, data, started)
         with seeded(seed, net.device), blame(index, net):
             if reset_weights and isinstance(net.module, nn.Module):
-                _redraw(net.module.cpu())
+                _redraw(net.module.cpu(), _frozen(net))
             net.initialize()
             if not is_default_net(net):
                 _meet(net, index, data)
@@ -105,13 +105,25 @@ def _adapt(net: Estimator, data: TrainingSet, started: list[Estimator]) -> None:
         net._adapt(data)
 
 
-def _redraw(module: nn.Module) -> None:
+def _frozen(net: Estimator) -> set[Tensor]:
+    """Return the weights that do not train, with those that a callback will freeze."""
+    named = list(net.module.named_parameters())
+    frozen = {weight for _, weight in named if not weight.requires_grad}
+    for entry in net.callbacks or []:
+        freezer = entry[-1] if isinstance(entry, tuple) else entry
+        if isinstance(freezer, callbacks.Freezer) and freezer.at == 1:
+            patterns = fresh_copy(freezer).initialize().patterns
+            frozen |= {w for _, w in freezer.filter_parameters(patterns, named)}
+    return frozen
+
+
+def _redraw(module: nn.Module, frozen: set[Tensor]) -> None:
     """Reset every layer that knows how, inner ones first, except frozen ones."""
-    trained = {parameter.requires_grad for parameter in module.parameters()}
+    trained = {parameter not in frozen for parameter in module.parameters()}
     if trained == {False}:  # The statistics of its BatchNorm layers stay too.
         return
     for layer in module.children():
-        _redraw(layer)
+        _redraw(layer, frozen)
     if False not in trained:
         for name in ("reset_parameters", "_reset_parameters"):
             if hasattr(module, name):

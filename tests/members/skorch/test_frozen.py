@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
+from skorch import NeuralNetClassifier
 from skorch.callbacks import Freezer, Unfreezer
 from torch import nn
 
@@ -103,3 +105,16 @@ def test_new_starting_weights_leave_its_statistics():
     module[0][1].running_mean += 1
     [net] = zoo.start(make_net(module), m=1, reset_weights=True)
     assert net.module_[0][1].running_mean.equal(torch.ones(8))
+
+
+def test_a_backbone_that_a_callback_freezes_is_not_redrawn():
+    module = nn.Sequential(nn.Linear(4, 5), nn.Linear(5, 3))
+    net = NeuralNetClassifier(
+        module, criterion=nn.CrossEntropyLoss, max_epochs=1, callbacks=[Freezer("0.*")]
+    )
+    model = RandInitEnsembleClassifier(net, 2, reset_weights=True, random_state=0)
+    first, second = (
+        m.module_ for m in model.fit(*load_iris(return_X_y=True)).estimators_
+    )
+    assert torch.equal(first[0].weight, module[0].weight)
+    assert (first[1].weight - second[1].weight).abs().max() > 0.1
