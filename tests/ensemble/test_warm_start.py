@@ -119,7 +119,9 @@ def test_a_warm_fit_keeps_the_mean_of_its_own_samples():
     X, y = rng.normal(size=(300, 2)), rng.exponential(size=300)
     # Such members answer the median, which is far below the mean only at first.
     member = DecisionTreeRegressor(criterion="absolute_error", max_depth=1)
-    model = DiverseEnsembleRegressor(member, 3, warm_start=True, random_state=0)
+    model = DiverseEnsembleRegressor(
+        member, 3, loss="squared_error", warm_start=True, random_state=0
+    )
     model.fit(X, y).fit(X, y + 10)
     assert model.predict(X).mean() == pytest.approx(y.mean() + 10, rel=0.01)
 
