@@ -259,7 +259,7 @@ def test_the_label_of_unlabelled_samples_is_refused_by_name():
 
 def test_several_labels_a_sample_point_to_the_wrapper_for_them():
     with pytest.raises(ValueError, match="MultiOutputClassifier"):
-        small().fit(X, np.c_[Y, 1 - Y])
+        small().fit(X, np.c_[Y, Y[::-1]])
 
 
 def test_nets_in_pipelines_keep_their_files_apart(tmp_path):

@@ -215,7 +215,7 @@ def test_a_frozen_member_is_neither_trained_nor_seeded(table):
 
 
 @pytest.mark.parametrize(
-    "member", [KNeighborsClassifier(), make_pipeline(GaussianNB())], ids=str
+    "member", [KNeighborsClassifier(), make_pipeline(KNeighborsClassifier())], ids=str
 )
 def test_weights_that_cannot_be_honoured_are_refused(table, member):
     with pytest.raises(
