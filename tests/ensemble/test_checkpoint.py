@@ -182,7 +182,7 @@ def squash(X):
 
 def gained_module(*args, **kwargs):
     module = DefaultModule(*args, **kwargs)
-    module.layers[0].weight.data *= gain["built"]
+    module.layers[1].weight.data *= gain["built"]
     return module
 
 
