@@ -119,6 +119,9 @@ class TargetMeans:
             own = fold == number
             if not own.all():
                 others = self._table(marks, targets, weight * ~own)
+                # Counts are scaled to the whole table, whose counts new samples get.
+                growth = weight.sum() / weight[~own].sum()
+                others[:, -1] = np.log1p(np.expm1(others[:, -1]) * growth)
                 values[own] = _look_up(marks[own], others)
         return replace(self, table=table), values
 

@@ -108,3 +108,12 @@ def test_the_encoder_in_a_member_gets_the_ensembles_groups(routing):
 def test_equal_samples_share_a_level_if_nothing_could_tell_them_apart(weight):
     Z = TableEncoder().fit_transform(CITIES, Y, weight)
     assert_array_equal(Z, np.eye(2)[1 - Y])
+
+
+def test_training_samples_get_the_counts_that_new_ones_will():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": [f"s{i % 50}" for i in range(5000)]})
+    X["size"], encoder = rng.normal(size=5000), TableEncoder()
+    crossed = encoder.fit_transform(X, rng.integers(2, size=5000))
+    count = encoder.get_feature_names_out().tolist().index("shop_count")
+    assert abs(crossed[:, count].mean() - encoder.transform(X)[:, count].mean()) < 0.5
