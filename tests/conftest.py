@@ -27,3 +27,12 @@ def spy():
     zoo.reset()
     yield zoo
     zoo.reset()
+
+
+@pytest.fixture
+def brief_nets(monkeypatch):
+    """Default nets take a fifth of their steps, for checks that make many fits."""
+    from sk_dive.nets import _net
+
+    usual = _net._auto_steps
+    monkeypatch.setattr(_net, "_auto_steps", lambda n_samples: usual(n_samples) // 5)

@@ -45,7 +45,7 @@ def test_passes_check_estimator(model):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", classic.__all__)
 @pytest.mark.filterwarnings("ignore")
-def test_passes_check_estimator_with_no_arguments(name):
+def test_passes_check_estimator_with_no_arguments(name, brief_nets):
     check_estimator(getattr(classic, name)())
 
 

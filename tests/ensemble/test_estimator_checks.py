@@ -44,7 +44,7 @@ OTHERS = [
     DEFAULTS + TABULAR + BOUNDED + OTHERS,
     ids=lambda e: " ".join(repr(e).split()),
 )
-def test_check_estimator_passes(estimator):
+def test_check_estimator_passes(estimator, brief_nets):
     results = check_estimator(estimator, on_fail=None)
     assert len(results) > 50
     assert not [
