@@ -18,7 +18,9 @@ CLASSIFIERS = [
     BaggingEnsembleClassifier,
     RandInitEnsembleClassifier,
 ]
-DEFAULTS = [kind() for kind in [*CLASSIFIERS, DiverseEnsembleRegressor]]
+DEFAULTS = [DiverseEnsembleClassifier(), DiverseEnsembleRegressor()]
+# Each net adds to the time of every check.
+DEFAULTS += [kind(n_estimators=3) for kind in CLASSIFIERS[1:]]
 TABULAR = [
     kind("tabular", 4) for kind in (DiverseEnsembleClassifier, DiverseEnsembleRegressor)
 ]
@@ -44,7 +46,7 @@ OTHERS = [
     DEFAULTS + TABULAR + BOUNDED + OTHERS,
     ids=lambda e: " ".join(repr(e).split()),
 )
-def test_check_estimator_passes(estimator, brief_nets):
+def test_check_estimator_passes(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert len(results) > 50
     assert not [
