@@ -45,8 +45,11 @@ def test_passes_check_estimator(model):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", classic.__all__)
 @pytest.mark.filterwarnings("ignore")
-def test_passes_check_estimator_with_no_arguments(name, brief_nets):
-    check_estimator(getattr(classic, name)())
+def test_passes_check_estimator_with_its_default_members(name, brief_nets):
+    model = getattr(classic, name)()
+    if name.startswith("Residual"):  # Further rounds would add only time.
+        model.set_params(n_estimators=25)
+    check_estimator(model)
 
 
 @pytest.mark.parametrize("name", classic.__all__)
