@@ -13,15 +13,13 @@ import argparse
 import gzip
 import json
 import multiprocessing
-import resource
-import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from common import encode, load_table, publish
+from common import encode, load_table, peak_gb, publish
 from scipy.stats import norm
 from sklearn.base import clone, is_classifier
 from sklearn.cluster import KMeans
@@ -140,14 +138,12 @@ def measure_growth(n, seed):
     _, fit_time = timed(model.fit, *waves(n, seed))
     model.predict(X_test[:1])  # Builds the search.
     answer, predict_time = timed(model.predict, X_test)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = peak_gb()
     return {
         "Members": model.n_estimators_,
         "Fit, s": fit_time,
         "Predict 20,000, s": predict_time,
-        "Peak memory, GB": round(
-            peak * (1 if sys.platform == "darwin" else 1024) / 1e9, 2
-        ),
+        "Peak memory, GB": round(peak, 2),
         "Accuracy, %": round(100 * np.mean(answer == y_test), 2),
     }
 

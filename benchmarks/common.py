@@ -62,6 +62,14 @@ def best_time(work, repeats=3, clock=time.process_time):
     return min(times)
 
 
+def peak_gb():
+    """Return the most memory that this process has held."""
+    import resource  # Windows has none, and most benchmarks do without it.
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
 def use_device(name):
     """Return a torch device's name, setting up the tests' pretend one if it is that."""
     if name == "pretend":

@@ -7,14 +7,13 @@ Run it on one thread, and ``max_time`` on a machine that does nothing else.
 """
 
 import argparse
-import resource
 import time
 import warnings
 from pathlib import Path
 
 import mixed
 import numpy as np
-from common import load_table, publish, split
+from common import load_table, peak_gb, publish, split
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -84,7 +83,7 @@ def large(args):
             model = kind(random_state=args.seed).fit(X[:n], y[:n])
             row.append(f"{time.process_time() - began:.0f}")
             row.append(f"{100 * model.score(X[n:], y[n:]):.1f}")
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        peak = peak_gb()
         rows.append([*row, f"{peak:.1f}"])
         print(*rows[-1], flush=True)
     header = [

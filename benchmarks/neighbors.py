@@ -6,12 +6,11 @@ Times are CPU seconds on one thread, and each measurement of growth has a fresh 
 """
 
 import argparse
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from common import best_time, publish
+from common import best_time, peak_gb, publish
 from sklearn.datasets import make_classification
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
@@ -45,7 +44,7 @@ def measure_growth(n):
     index = NeighborIndex(Z)
     indices = index.graph(K)[1]
     seconds = time.process_time() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = peak_gb()
     answer = index.query(Q, K)[1]
     recalls = recall(indices[:500], Z[:500], Z), recall(answer, Q, Z)
     return f"{n:,}", f"{seconds:.1f}", f"{peak:.2f}", *recalls

@@ -10,8 +10,6 @@ in ``--out``, so a run can be stopped and go on.
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -20,7 +18,7 @@ from pathlib import Path
 import encoder
 import numpy as np
 import pandas as pd
-from common import load_table, publish
+from common import load_table, peak_gb, publish
 from sklearn.datasets import make_classification
 from sklearn.metrics import average_precision_score, log_loss
 from tables import NAMES, fit_and_score, held_out, kept, prepare, timed_fit
@@ -100,9 +98,8 @@ def grown(n, seed):
     )
     model, X = prepare("tabular", pd.DataFrame(X), False, seed)
     seconds = timed_fit(model, X[:n], y[:n])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    unit = 1 if sys.platform == "darwin" else 1024
-    return [log_loss(y[n:], model.predict_proba(X[n:])), seconds, peak * unit / 1e9]
+    peak = peak_gb()
+    return [log_loss(y[n:], model.predict_proba(X[n:])), seconds, peak]
 
 
 def growth(args):
