@@ -102,14 +102,14 @@ class _Relu(Link):
 class _Dropout(Link):
     """Cuts each mask out of one long draw, since drawing costs more than a layer."""
 
-    pool: Any = None
+    draw: Any = None
 
     def forward(self, tensors: Tensors, X: Tensor) -> Tensor:
         size, spare = X.numel(), max(X.numel(), _FEWEST_MASKS)
-        if self.pool is None:
-            self.pool = self.function(X.new_ones(size + spare))
+        if self.draw is None:
+            self.draw = self.function(X.new_ones(size + spare))
         start = int(torch.randint(spare, ()))
-        self.mask = self.pool[start : start + size].view(X.shape)
+        self.mask = self.draw[start : start + size].view(X.shape)
         return X * self.mask
 
     def backward(self, tensors: Tensors, grad: Tensor, grads: dict[str, Any]) -> Any:
