@@ -11,14 +11,14 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
-from sk_dive._data.checks import check_fitted, check_samples
+from sk_dive._data.checks import check_fitted
 from sk_dive._data.class_weight import class_factors
 from sk_dive._data.loss import Loss
 from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import derive_seed, draw_seed, is_auto
 from sk_dive._data.rows import chunks, n_rows, take_rows
 from sk_dive._data.seen import surely_new
-from sk_dive._data.task import Classification, Task
+from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._display.notebook import NotebookMixin
@@ -47,7 +47,6 @@ from sk_dive._ensemble.validation import (
 )
 from sk_dive._members.aims import members_class_weight, members_loss
 from sk_dive._members.answers import member_outputs, read_in_parts
-from sk_dive._members.kinds import needs_of
 from sk_dive._members.spec import entry_names, kept_entries, listed_estimators
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import make_aggregator
@@ -90,7 +89,6 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
     scoring: Any
     random_state: Seed
     estimators_: list[Estimator]
-    _task: Task
     #: Whether the members trained on different regions, and so must not be averaged.
     _specialists = False
     #: Whether those specialists aim away from the mean, without saying so.
@@ -106,33 +104,16 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         X: Samples,
         y: Any,
         sample_weight: Any,
-        groups: Any,
-        fit_params: Mapping[str, Any],
-        task: Task | None = None,
+        **options: Any,
     ) -> TrainingSet:
-        """Check the shared parameters and the input, and record what was seen."""
+        """Check the shared parameters, forget any earlier fit, and read the input."""
         self._seed = draw_seed(self.random_state)
         self._check_parts(templates)
         self._forget(*_NOT_ALWAYS_SET)
-        self._needs, loss = needs_of(templates), self._loss
+        self.embedding_, loss = None, self._loss
         if loss == Loss() and not is_classifier(self):
             loss = members_loss(templates)
-        data = training_set(
-            self,
-            check_samples(self, X, self._needs, reset=True),
-            y,
-            sample_weight,
-            labels=is_classifier(self),
-            task=task,
-            fit_params=fit_params,
-            groups=groups,
-            loss=loss,
-        )
-        self._task = data.task
-        if isinstance(data.task, Classification):
-            self.classes_ = data.task.classes
-        self.embedding_ = None
-        return data
+        return self._read(templates, X, y, sample_weight, loss=loss, **options)
 
     @property
     def _loss(self) -> Loss:
@@ -389,14 +370,9 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         weights[:, self._active] = active
         return weights
 
-    def _checked(self, X: Samples) -> Samples:
-        check_fitted(self, "aggregator_")
-        return check_samples(self, X, self._needs, reset=False)
-
     def _labelled(self, X: Samples, y: Any, sample_weight: Any = None) -> TrainingSet:
         """Check more labelled samples against what the fit saw."""
-        X = check_samples(self, X, self._needs, reset=False)
-        labels = is_classifier(self)
+        X, labels = self._checked(X), is_classifier(self)
         return training_set(self, X, y, sample_weight, labels=labels, task=self._task)
 
     def _embed(self, X: Samples, aggregator: BaseAggregator | None = None) -> Array:

@@ -15,7 +15,7 @@ from sk_dive._ensemble.plans import Plan
 from sk_dive._ensemble.recipes import Recipe, check_curriculum, curriculum, is_free
 from sk_dive._ensemble.staged import StagedEnsemble
 from sk_dive._ensemble.starts import N_FOLDS
-from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
+from sk_dive._ensemble.tasks import EnsembleClassifier, EnsembleRegressor
 from sk_dive._ensemble.train import Context
 from sk_dive._members.aims import training_by
 from sk_dive._members.spec import listed_estimators
@@ -109,7 +109,7 @@ class DiverseEnsemble(StagedEnsemble):
             self.init_ = model.lead.recipe.init
 
 
-class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
+class DiverseEnsembleClassifier(EnsembleClassifier, DiverseEnsemble):
     """An ensemble of classifiers trained into complementary experts.
 
     Stage by stage, each sample goes to the members that are best at it, under limits
@@ -356,7 +356,7 @@ class DiverseEnsembleClassifier(EnsembleClassifierMixin, DiverseEnsemble):
         self.verbose = verbose
 
 
-class DiverseEnsembleRegressor(EnsembleRegressorMixin, DiverseEnsemble):
+class DiverseEnsembleRegressor(EnsembleRegressor, DiverseEnsemble):
     """An ensemble of regressors trained into complementary experts.
 
     It follows the curriculum of :class:`DiverseEnsembleClassifier`, for one target or

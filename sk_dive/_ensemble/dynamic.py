@@ -25,7 +25,7 @@ from sk_dive._ensemble.base import BaseEnsemble
 from sk_dive._ensemble.routing import route
 from sk_dive._ensemble.seeds import FOLDS, MEMBERS
 from sk_dive._ensemble.selection import SKIPPED
-from sk_dive._ensemble.tasks import EnsembleClassifierMixin, EnsembleRegressorMixin
+from sk_dive._ensemble.tasks import EnsembleClassifier, EnsembleRegressor
 from sk_dive._ensemble.validation import (
     FEWEST_SAMPLES,
     Rows,
@@ -108,7 +108,9 @@ class DynamicSelection(BaseEnsemble):
             spec, len(spec), labels=is_classifier(self), name="estimators"
         )
         members, m = [training_by(own, self._loss) for own in members], len(spec)
-        data = self._prepare(members, X, y, sample_weight, groups, fit_params)
+        data = self._prepare(
+            members, X, y, sample_weight, groups=groups, fit_params=fit_params
+        )
         data = self._class_weighted(self._with_frozen_classes(data, members))
         params = self._route_fit_params(fit_params, data, m) or [{}] * m
         configs = [
@@ -225,7 +227,7 @@ class DynamicSelection(BaseEnsemble):
         return "fit"
 
 
-class DynamicSelectionClassifier(EnsembleClassifierMixin, DynamicSelection):
+class DynamicSelectionClassifier(EnsembleClassifier, DynamicSelection):
     """Put an aggregator over any list of classifiers, fitted or not.
 
     A member wrapped in :class:`~sklearn.frozen.FrozenEstimator` is used as it is, so
@@ -370,7 +372,7 @@ class DynamicSelectionClassifier(EnsembleClassifierMixin, DynamicSelection):
         return replace(data, y=encode(own, self._task)[data.y], task=self._task)
 
 
-class DynamicSelectionRegressor(EnsembleRegressorMixin, DynamicSelection):
+class DynamicSelectionRegressor(EnsembleRegressor, DynamicSelection):
     """Put an aggregator over any list of regressors, fitted or not.
 
     Parameters

@@ -1,4 +1,4 @@
-"""How parameters, tags and metadata reach the estimators inside an ensemble."""
+"""How input, parameters, tags and metadata reach the estimators inside an ensemble."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -15,9 +15,11 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from sk_dive._data.checks import check_fitted, check_samples
 from sk_dive._data.saving import Versioned
-from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Estimator
+from sk_dive._data.task import Classification, Task
+from sk_dive._data.training_set import TrainingSet, training_set
+from sk_dive._data.types import Estimator, Samples
 from sk_dive._members.aims import cannot_train_by
 from sk_dive._members.copies import fresh_copy
 from sk_dive._members.fitting import PerSample
@@ -26,6 +28,7 @@ from sk_dive._members.kinds import (
     is_frozen,
     is_incremental,
     is_net,
+    needs_of,
     takes_gaps,
 )
 from sk_dive._members.spec import kept_entries, listed_estimators, named_estimators
@@ -44,6 +47,7 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
 
     #: The name of that parameter.
     _spec_name = "estimator"
+    _task: Task
 
     @property
     def _spec(self) -> Any:
@@ -78,6 +82,28 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         """Delete those of the attributes that exist."""
         for name in vars(self).keys() & names:
             delattr(self, name)
+
+    def _read(
+        self,
+        members: list[Estimator],
+        X: Samples,
+        y: Any,
+        sample_weight: Any,
+        **options: Any,
+    ) -> TrainingSet:
+        """Check the input of a fit, and record its features and its task."""
+        self._needs, labels = needs_of(members), is_classifier(self)
+        X = check_samples(self, X, self._needs, reset=True)
+        data = training_set(self, X, y, sample_weight, labels=labels, **options)
+        self._task = data.task
+        if isinstance(data.task, Classification):
+            self.classes_ = data.task.classes
+        return data
+
+    def _checked(self, X: Samples) -> Samples:
+        """Check further samples against those of the fit."""
+        check_fitted(self, "_needs")
+        return check_samples(self, X, self._needs, reset=False)
 
     def __sklearn_clone__(self) -> Self:
         try:

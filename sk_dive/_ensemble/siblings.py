@@ -18,7 +18,7 @@ from sk_dive._ensemble.plans import Plan
 from sk_dive._ensemble.recipes import Recipe, plain, stopping
 from sk_dive._ensemble.seeds import SUBSETS
 from sk_dive._ensemble.staged import StagedEnsemble
-from sk_dive._ensemble.tasks import EnsembleClassifierMixin
+from sk_dive._ensemble.tasks import EnsembleClassifier
 from sk_dive._ensemble.train import Context
 from sk_dive._members.kinds import is_default_net, is_frozen
 
@@ -54,7 +54,7 @@ class PlainEnsemble(StagedEnsemble):
         self.history_ = {k: v for k, v in self.history_.items() if k in kept}
 
 
-class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
+class RandInitEnsembleClassifier(EnsembleClassifier, PlainEnsemble):
     """An ensemble whose members train on all samples and differ only in their seed.
 
     Parameters
@@ -170,7 +170,7 @@ class RandInitEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
                 return
 
 
-class BaggingEnsembleClassifier(EnsembleClassifierMixin, PlainEnsemble):
+class BaggingEnsembleClassifier(EnsembleClassifier, PlainEnsemble):
     """An ensemble whose members each train on samples drawn with replacement.
 
     Parameters

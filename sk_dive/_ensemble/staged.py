@@ -184,7 +184,9 @@ class StagedEnsemble(BaseEnsemble):
             members, clock = self._templates(), Clock(self.max_time)
             earlier = self._earlier_fit() if self.warm_start else None
             fit_params = self._with_groups(fit_params, groups)
-            data = self._prepare(members, X, y, sample_weight, groups, fit_params)
+            data = self._prepare(
+                members, X, y, sample_weight, groups=groups, fit_params=fit_params
+            )
             data = self._class_weighted(data)
             given = self._given_validation(data, X_val, y_val, sample_weight_val)
             warm = self._warm_members(data, earlier, "warm_start=True")
@@ -249,7 +251,7 @@ class StagedEnsemble(BaseEnsemble):
             known = getattr(self, "_task", None)
             task = declared_task(classes, known) if is_classifier(self) else None
             if earlier is None:
-                batch = self._prepare(members, X, y, sample_weight, None, {}, task)
+                batch = self._prepare(members, X, y, sample_weight, task=task)
                 self._split_seed = self._seed
             else:
                 self._check_parts(members)

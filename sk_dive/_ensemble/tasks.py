@@ -1,6 +1,5 @@
 """The prediction methods of classifiers and of regressors."""
 
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,19 +7,19 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 
 from sk_dive._data.devices import on_host
-from sk_dive._data.pairs import Pairs
 from sk_dive._data.params import check_number
 from sk_dive._data.rows import n_rows
 from sk_dive._data.spread import Spread, fit_spreads
+from sk_dive._data.task import Regression
 from sk_dive._data.training_set import TrainingSet
-from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble.aggregator import AggregatorParam
+from sk_dive._data.types import Array, Samples
+from sk_dive._ensemble.base import BaseEnsemble
+from sk_dive._ensemble.nested import MetaEstimator
 from sk_dive._ensemble.routing import Routed
 from sk_dive._ensemble.validation import Validated
 from sk_dive._members.answers import member_stds
 from sk_dive._members.kinds import has_tags, is_net, offers_std
 from sk_dive._members.spec import listed_estimators
-from sk_dive.aggregation import BaseAggregator
 from sk_dive.aggregation._mixing import correct, mix
 
 
@@ -46,11 +45,8 @@ class ScoresTensors:
         return super().score(X, on_host(y), on_host(sample_weight))  # type: ignore[misc]
 
 
-class ProbabilityClassifier(ScoresTensors, ClassifierMixin):
+class ProbabilityClassifier(ScoresTensors, ClassifierMixin, MetaEstimator):
     """A subclass writes ``_proba``, which answers for checked samples."""
-
-    classes_: Array
-    _checked: Callable[..., Samples]
 
     def _proba(self, X: Samples) -> Array:
         raise NotImplementedError
@@ -102,11 +98,8 @@ class ProbabilityClassifier(ScoresTensors, ClassifierMixin):
         return self.classes_[best]
 
 
-class EnsembleClassifierMixin(ProbabilityClassifier):
+class EnsembleClassifier(ProbabilityClassifier, BaseEnsemble):
     """The methods of an ensemble whose members give probabilities."""
-
-    _answer: Callable[..., Array]
-    _outputs: Callable[..., Array]
 
     def _proba(self, X: Samples) -> Array:
         return self._answer(X)
@@ -127,22 +120,10 @@ class EnsembleClassifierMixin(ProbabilityClassifier):
         return self._outputs(self._checked(X))
 
 
-class EnsembleRegressorMixin(ScoresTensors, RegressorMixin):
+class EnsembleRegressor(ScoresTensors, RegressorMixin, BaseEnsemble):
     """The methods of an ensemble whose members give numbers."""
 
-    _answer: Callable[..., Array]
-    _outputs: Callable[..., Array]
-    _checked: Callable[..., Samples]
-    _routed: Callable[..., Iterator[tuple[Samples, Routed]]]
-    _combined: Callable[..., Array]
-    _among_all: Callable[..., Pairs]
-    _active: Array
-    _spec: Any
-    _task: Any
-    aggregator_: BaseAggregator
-    estimators_: list[Estimator]
-    embedding_: Estimator
-    _aggregator_param: Callable[..., AggregatorParam]
+    _task: Regression
     #: Each target's spread, by its position. None if nothing was validated.
     _spreads: dict[int, Spread] | None = None
 

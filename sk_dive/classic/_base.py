@@ -1,28 +1,24 @@
 """What the classic ensembles share: an atomic fit, input checks and prediction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 
-from sk_dive._data.checks import check_fitted, check_samples
 from sk_dive._data.params import draw_seed
 from sk_dive._data.rows import chunks, n_rows, take_rows
-from sk_dive._data.task import Classification, Task
-from sk_dive._data.training_set import TrainingSet, training_set
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.nested import MetaEstimator
 from sk_dive._ensemble.tasks import ProbabilityClassifier
-from sk_dive._members.kinds import is_frozen, needs_of
+from sk_dive._members.kinds import is_frozen
 from sk_dive._members.spec import templates
 
 
 class ClassicEnsemble(MetaEstimator):
-    """A subclass writes ``_default`` and ``_fit``, which calls ``_prepare``."""
+    """A subclass writes ``_default`` and ``_fit``, which calls ``_read``."""
 
     random_state: Seed
-    _task: Task
 
     # No fit parameter goes to the members, so there is nothing to route.
     get_metadata_routing = BaseEstimator.get_metadata_routing
@@ -54,22 +50,6 @@ class ClassicEnsemble(MetaEstimator):
                 "FrozenEstimator; pass the model itself."
             )
         return members
-
-    def _prepare(
-        self, members: Sequence[Estimator], X: Samples, y: Any, sample_weight: Any
-    ) -> TrainingSet:
-        """Check the input, and record what was seen."""
-        self._needs = needs_of(members)
-        X = check_samples(self, X, self._needs, reset=True)
-        data = training_set(self, X, y, sample_weight, labels=is_classifier(self))
-        self._task = data.task
-        if isinstance(data.task, Classification):
-            self.classes_ = data.task.classes
-        return data
-
-    def _checked(self, X: Samples) -> Samples:
-        check_fitted(self, "_needs")
-        return check_samples(self, X, self._needs, reset=False)
 
 
 class ClassicPredictor(ClassicEnsemble):

@@ -101,7 +101,7 @@ class BoostingClassifier(ClassicClassifier):
 
     def _fit(self, X: Samples, y: Any, sample_weight: Any) -> None:
         members = self._members()
-        data = self._prepare(members, X, y, sample_weight)
+        data = self._read(members, X, y, sample_weight)
         stopping = EarlyStopping(self, data, self._seed)
         data, validation = stopping.training, stopping.validation
         n_classes = data.task.n_outputs

@@ -89,7 +89,7 @@ class CascadeClassifier(ClassicClassifier):
 
     def _fit(self, X: Samples, y: Any, sample_weight: Any) -> None:
         levels, thresholds = self._levels()
-        data = self._prepare(levels, X, y, sample_weight)
+        data = self._read(levels, X, y, sample_weight)
         self._appends = self.append_proba
         if self._appends and not (is_array_or_frame(data.X) and len(data.X.shape) == 2):
             raise ValueError(

@@ -80,7 +80,7 @@ class DecisionDAGClassifier(ClassicClassifier):
                 f"estimator={forest!r} is not valid; pass a RandomForestClassifier, an "
                 "ExtraTreesClassifier or a DecisionTreeClassifier."
             )
-        data = self._prepare([RandomForestClassifier()], X, y, sample_weight)
+        data = self._read([RandomForestClassifier()], X, y, sample_weight)
         if frozen:
             self._check_frozen(forest)
         elif forest.random_state is not None:

@@ -122,7 +122,7 @@ class DistilledClassifier(ClassicClassifier):
     def _fit(self, X: Samples, y: Any, sample_weight: Any, unlabeled: Samples) -> None:
         check_number("n_synthetic", self.n_synthetic, integer=True, also=["auto"])
         teacher, student = self._models()
-        data = self._prepare([teacher, student], X, y, sample_weight)
+        data = self._read([teacher, student], X, y, sample_weight)
         if is_default_net(student):
             _check_readable(data.X)
         X, weight = self._transfer_samples(data, unlabeled)

@@ -68,7 +68,7 @@ class DropoutEnsembleClassifier(ClassicClassifier):
 
         check_number("n_estimators", self.n_estimators, 1, integer=True)
         net = self._net()
-        data = self._prepare([net], X, y, sample_weight)
+        data = self._read([net], X, y, sample_weight)
         with Members([net], data, self._seed) as members:
             if not dropout_layers(members.estimators()[0].module_):
                 raise ValueError(

@@ -91,7 +91,7 @@ class MixtureOfExpertsClassifier(ClassicClassifier):
                 "DiverseEnsembleClassifier(aggregator='gate')."
             )
         members = self._trainable(self.n_estimators)
-        data = self._prepare(members, X, y, sample_weight)
+        data = self._read(members, X, y, sample_weight)
         with Members(members, data, self._seed) as started:
             self.estimators_ = started.estimators()
         self._top_k = min(self.top_k, len(members))

@@ -65,7 +65,7 @@ class _ResidualBoosting(ClassicPredictor):
         check_number("learning_rate", self.learning_rate, above=True)
         check_number("subsample", self.subsample, 0, 1, above=True)
         members = self._trainable(self.n_estimators, labels=False)
-        data = self._prepare(members, X, y, sample_weight)
+        data = self._read(members, X, y, sample_weight)
         stopping = EarlyStopping(self, data, self._seed)
         data, validation = stopping.training, stopping.validation
         self.baseline_ = loss.start(data)

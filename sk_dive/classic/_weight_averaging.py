@@ -83,7 +83,7 @@ class WeightAveragingClassifier(ClassicClassifier):
         check_choice("keep_estimators", self.keep_estimators, [True, False])
         template = one_template("estimator", self._spec)
         members = self._trainable(self.n_estimators)
-        data = self._prepare(members, X, y, sample_weight)
+        data = self._read(members, X, y, sample_weight)
         weights, seed = self._draws(template, data), derive_seed(self._seed, 0, 0)
         if len(self.classes_) == 1:
             members = train([template], data, data.weight, seed)
