@@ -47,7 +47,12 @@ from sk_dive._ensemble.validation import (
 )
 from sk_dive._members.aims import members_class_weight, members_loss
 from sk_dive._members.answers import member_outputs, read_in_parts
-from sk_dive._members.spec import entry_names, kept_entries, listed_estimators
+from sk_dive._members.spec import (
+    entry_names,
+    estimator_of,
+    kept_entries,
+    listed_estimators,
+)
 from sk_dive.aggregation import BaseAggregator, LocalLoss
 from sk_dive.aggregation._registry import make_aggregator
 
@@ -77,8 +82,8 @@ def _has_member_weights(ensemble: "BaseEnsemble") -> bool:
 class BaseEnsemble(NotebookMixin, MetaEstimator):
     """Checks input, fits the embedding and the aggregator, and routes samples.
 
-    A subclass writes ``fit``, which calls ``_prepare``, trains the members, and ends
-    with ``_set_members`` and ``_fit_aggregator``.
+    A subclass writes ``fit``, which calls ``_prepare``, and sets ``estimators_``,
+    ``_active`` and ``aggregator_``.
     """
 
     # Groups are requested by default, as scikit-learn's group splitters request them.
@@ -89,6 +94,8 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
     scoring: Any
     random_state: Seed
     estimators_: list[Estimator]
+    #: The positions of the members that were trained. No other is ever asked.
+    _active: Array
     #: Whether the members trained on different regions, and so must not be averaged.
     _specialists = False
     #: Whether those specialists aim away from the mean, without saying so.
@@ -120,6 +127,11 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         """The loss that the parameters ask for."""
         return Loss.of(getattr(self, "loss", "auto"), getattr(self, "quantile", None))
 
+    @property
+    def _members_name(self) -> str:
+        """What ``selection_`` calls the fitted members as a whole."""
+        return "specialists" if self._specialists else "generalists"
+
     def _check_usable(self) -> None:
         """Raise if every member would be left out."""
         members = listed_estimators(self._spec)
@@ -130,11 +142,9 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
             )
 
     def _note_left_out(self) -> None:
-        entries = kept_entries(self._spec) if isinstance(self._usable, list) else []
-        for name, member in zip(
-            entry_names(entries), listed_estimators(entries), strict=True
-        ):
-            if reason := self._why_left_out(member):
+        entries = kept_entries(self._spec)
+        for name, entry in zip(entry_names(entries), entries, strict=True):
+            if reason := self._why_left_out(estimator_of(entry)):
                 self._note(name, f"left out, since {reason}")
 
     def _note(self, name: str, note: str) -> None:
@@ -156,7 +166,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         return AggregatorParam.of(self.aggregator, self._seed, earlier, labels=labels)
 
     def _scoring(self, fit_params: Mapping[str, Any], data: TrainingSet) -> Scoring:
-        routed = self._routed_params(fit_params, data) if fit_params else {}
+        routed = self._routed_params(fit_params, data)
         params = routed.get("scorer", {}).get("score", {})
         return Scoring(self.scoring, listed_estimators(self._spec), params)
 
@@ -167,15 +177,6 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         if class_weight is None and is_classifier(self):
             class_weight = members_class_weight(members, data, self._seed)
         return data.with_class_weight(class_factors(class_weight, data))
-
-    def _set_members(
-        self, members: list[Estimator], trained: Array | None = None
-    ) -> None:
-        """Keep the fitted members. One that is not ``trained`` is never asked."""
-        self.estimators_ = members
-        self._active = (
-            np.arange(len(members)) if trained is None else trained.nonzero()[0]
-        )
 
     def _member_entries(self) -> list[Any]:
         """Return the entry of the list that each member is a copy of."""
@@ -189,7 +190,8 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
                 entries = listed_estimators(entries)
             setattr(self, self._spec_name, entries)
         self.kept_members_ = kept
-        self._set_members([self.estimators_[index] for index in kept])
+        self.estimators_ = [self.estimators_[index] for index in kept]
+        self._active = np.arange(len(kept))
 
     def _fit_aggregator(
         self,
@@ -222,7 +224,8 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         cells = len(self.estimators_) * self._task.n_outputs
         rows = rows[aggregator_rows(aggregator, len(rows), cells, self._seed)]
         Z = np.empty((len(rows), 0))
-        Z = Z if embedding is None else embedding.transform(take_rows(data.X, rows))
+        if embedding is not None:
+            Z = embedding.transform(take_rows(data.X, rows))
         outputs = self._active_outputs(data, rows, outputs_of)
         return Shown.of(data, rows, Z, outputs, Pairs.complete(len(self._active)))
 
@@ -244,33 +247,33 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
             return param.unvalidated(specialists=self._specialists), None
         parts = [self._fold_outputs(data, *rows, outputs_of) for rows in folds]
         scorer = scoring.on([Fold.of(data, rows) for rows in folds])
-        members = [self._member_entries()[index] for index in self._active]
-        distinct = list({id(entry): entry for entry in members}.values())
-        numbers = {id(entry): number for number, entry in enumerate(distinct)}
-        entries = np.array([numbers[id(entry)] for entry in members])
+        entries, names = self._active_entries()
         tried, outputs = candidates(
             parts, scorer, param, None if self._specialists else entries
         )
-        kind = "specialists" if self._specialists else "generalists"
-        tried = [candidate.named(kind) for candidate in tried]
-        best, names = simplest(tried), entry_names(distinct)
-        if outputs is not None and names[1:]:
-            alone = (
-                average(outputs[:, entries == e], scorer) for e in numbers.values()
-            )
-            tried = [
-                replace(c, name=n) for c, n in zip(alone, names, strict=True)
-            ] + tried
-        weights = {names[e]: share for e, share in best.shares.items()} or {
-            best.name: 1.0
-        }
-        self.selection_ = leaderboard([own.row() for own in tried], best.name, weights)
+        tried = [candidate.named(self._members_name) for candidate in tried]
+        best = simplest(tried)
+        rows = []
+        if outputs is not None and len(names) > 1:  # Each entry is also scored alone.
+            for entry, name in enumerate(names):
+                alone = average(outputs[:, entries == entry], scorer)
+                rows.append(replace(alone, name=name).row())
+        rows += [candidate.row() for candidate in tried]
+        weights = {names[entry]: share for entry, share in best.shares.items()}
+        self.selection_ = leaderboard(rows, best.name, weights or {best.name: 1.0})
         self.validation_score_ = best.validation_score
         self._constant_score = scorer.constant_score()
         if best.shares:
             fixed = tuple(member_shares(best.shares, entries).tolist())
             best.aggregator.set_params(fixed_shares=fixed)
         return best.aggregator, Validated(scorer.folds, best.raw)
+
+    def _active_entries(self) -> tuple[Array, list[str]]:
+        """Return the number of each trained member's entry, and the entries' names."""
+        listed = self._member_entries()
+        distinct = {id(listed[index]): listed[index] for index in self._active}
+        numbers = [list(distinct).index(id(listed[index])) for index in self._active]
+        return np.array(numbers), entry_names(list(distinct.values()))
 
     def _fold_outputs(
         self, data: TrainingSet, train: Array, test: Array, outputs_of: OutputsOf | None

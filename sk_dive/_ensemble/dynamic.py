@@ -50,6 +50,7 @@ class DynamicSelection(BaseEnsemble):
     """The fit that classifier and regressor share."""
 
     _spec_name = "estimators"
+    _members_name = "all members"
     estimators: Any
     cv: Any
     max_time: float | None
@@ -88,64 +89,58 @@ class DynamicSelection(BaseEnsemble):
         self : object
         """
         with self._restored_on_error():
-            self._fit(
-                X, y, sample_weight, groups, self._with_groups(fit_params, groups)
+            members, clock = self._templates(), Clock(self.max_time)
+            fit_params = self._with_groups(fit_params, groups)
+            data = self._prepare(
+                members, X, y, sample_weight, groups=groups, fit_params=fit_params
             )
+            data = self._class_weighted(self._with_frozen_classes(data, members))
+            configs = self._configs(members, data, fit_params)
+            param = self._aggregator_param()
+            learns = param.given is None or param.given.needs_outputs
+            folds = self._folds(data, X, y, groups) if configs and learns else []
+            trained = _train(configs, data, folds, self.n_jobs, clock)
+            self._set_trained(members, trained, data)
+            self._seen = sketch(data) if configs else None
+
+            # The user's own folds keep samples apart for a router too.
+            if isinstance(self.cv, Integral) or not folds:
+                folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
+            outputs_of = partial(self._out_of_fold, data, trained)
+            scoring = self._scoring(fit_params, data)
+            chosen, validated = self._choose_aggregator(
+                param, scoring, data, folds, outputs_of
+            )
+            self._fit_aggregator(chosen, data, outputs_of, keeps_mean=param.calibrates)
+            if validated and not is_classifier(self):  # Intervals read its features.
+                self.embedding_ = self.embedding_ or self._new_embedding(data)
+            self._fit_intervals(data, validated)
+            self._record_members(trained)
         return self
 
-    def _fit(
-        self,
-        X: Samples,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        fit_params: Mapping[str, Any],
-    ) -> None:
-        self._check_params()
-        self._check_usable()
-        clock, spec = Clock(self.max_time), self._usable
-        members = templates(
-            spec, len(spec), labels=is_classifier(self), name="estimators"
-        )
-        members, m = [training_by(own, self._loss) for own in members], len(spec)
-        data = self._prepare(
-            members, X, y, sample_weight, groups=groups, fit_params=fit_params
-        )
-        data = self._class_weighted(self._with_frozen_classes(data, members))
-        params = self._route_fit_params(fit_params, data, m) or [{}] * m
-        configs = [
-            MemberConfig(
-                i, model, derive_seed(self._seed, MEMBERS, i), params=params[i]
-            )
-            for i, model in enumerate(members)
-            if not is_frozen(model)
+    def _configs(
+        self, members: list[Estimator], data: TrainingSet, fit_params: Mapping[str, Any]
+    ) -> list[MemberConfig]:
+        """Return what it takes to train each member that is not frozen."""
+        params = self._member_params(fit_params, data, len(members))
+        return [
+            MemberConfig(i, own, derive_seed(self._seed, MEMBERS, i), params=params[i])
+            for i, own in enumerate(members)
+            if not is_frozen(own)
         ]
-        param = self._aggregator_param()
-        learns = param.given is None or param.given.needs_outputs
-        folds = self._folds(data, X, y, groups) if configs and learns else []
-        trained = _train(configs, data, folds, self.n_jobs, clock)
 
-        ready = np.array(
-            [is_frozen(own) or i in trained for i, own in enumerate(members)]
-        )
-        for config in configs:
-            own = trained.get(config.index)
-            members[config.index] = own.member if own else stand_in(data, data.weight)
-        self._set_members(members, ready)
-        self._seen = sketch(data) if configs else None
-        # The user's own folds say which samples must be kept apart, for a router too.
-        if isinstance(self.cv, Integral) or not folds:
-            folds = automatic_folds(data, derive_seed(self._seed, FOLDS))
-        outputs_of = partial(self._fair_outputs, data, trained)
-        scoring = self._scoring(fit_params, data)
-        chosen, validated = self._choose_aggregator(
-            param, scoring, data, folds, outputs_of
-        )
-        self._fit_aggregator(chosen, data, outputs_of, keeps_mean=param.calibrates)
-        if validated and not is_classifier(self):  # The intervals read its features.
-            self.embedding_ = self.embedding_ or self._new_embedding(data)
-        self._fit_intervals(data, validated)
-        self._record_members(trained)
+    def _set_trained(
+        self,
+        members: list[Estimator],
+        trained: Mapping[int, "_Trained"],
+        data: TrainingSet,
+    ) -> None:
+        """Keep the members, with a constant for one that ``max_time`` skipped."""
+        ready = {i: own for i, own in enumerate(members) if is_frozen(own)}
+        ready |= {i: own.member for i, own in trained.items()}
+        constant = stand_in(data, data.weight)
+        self.estimators_ = [ready.get(i, constant) for i in range(len(members))]
+        self._active = np.array(sorted(ready))
 
     def _record_members(self, trained: Mapping[int, "_Trained"]) -> None:
         """Add to the leaderboard each member's time, or that it was skipped."""
@@ -171,7 +166,8 @@ class DynamicSelection(BaseEnsemble):
             )
         return data
 
-    def _check_params(self) -> None:
+    def _templates(self) -> list[Estimator]:
+        """Check the parameters, and return a template a member."""
         if not isinstance(self.estimators, list | tuple):
             raise ValueError(
                 f"estimators={self.estimators!r} is not valid; pass a list of "
@@ -181,6 +177,10 @@ class DynamicSelection(BaseEnsemble):
         check_cv(self.cv)
         check_number("max_time", self.max_time, above=True, also=[None])
         check_number("n_jobs", self.n_jobs, -np.inf, integer=True, also=[None])
+        self._check_usable()
+        spec, labels = self._usable, is_classifier(self)
+        members = templates(spec, len(spec), labels=labels, name="estimators")
+        return [training_by(member, self._loss) for member in members]
 
     def _with_frozen_classes(
         self, data: TrainingSet, members: list[Estimator]
@@ -211,7 +211,7 @@ class DynamicSelection(BaseEnsemble):
         ]
         return [(train, test) for train, test in folds if len(train) and len(test)]
 
-    def _fair_outputs(
+    def _out_of_fold(
         self, data: TrainingSet, trained: Mapping[int, "_Trained"], rows: Array
     ) -> Array:
         """Answer for training samples out of fold, or else by asking the member."""
@@ -449,9 +449,8 @@ def _train(
     """Fit members on all the samples and in the folds, for as long as there is time."""
     rounds, trained = [configs], {}
     if clock.limited:
-        rounds = [
-            [c] for c in sorted(configs, key=lambda c: seconds_alone(data, c.template))
-        ]
+        cheapest_first = sorted(configs, key=lambda c: seconds_alone(data, c.template))
+        rounds = [[config] for config in cheapest_first]
     # Nets in threads would share torch's generator.
     nets = any(holds_net(config.template) for config in configs)
     with Workers(data, n_jobs, clock) as workers, suppress(OutOfTime):

@@ -31,7 +31,12 @@ from sk_dive._members.kinds import (
     needs_of,
     takes_gaps,
 )
-from sk_dive._members.spec import kept_entries, listed_estimators, named_estimators
+from sk_dive._members.spec import (
+    estimator_of,
+    kept_entries,
+    listed_estimators,
+    named_estimators,
+)
 
 _OBJECT_EXAMPLES = {
     "estimator": "sk_dive.nets.DefaultNetClassifier() or DefaultNetRegressor(), or a "
@@ -58,13 +63,15 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         """The same, less the entries of a list that are left out of a fit."""
         if not isinstance(spec := self._spec, list | tuple):
             return spec
-        pairs = zip(kept_entries(spec), listed_estimators(spec), strict=True)
-        return [entry for entry, member in pairs if not self._why_left_out(member)]
+        entries = kept_entries(spec)
+        return [e for e in entries if not self._why_left_out(estimator_of(e))]
 
     def _why_left_out(self, member: Estimator) -> str:
         """Return the reason for which a listed member is not fitted, if any."""
         loss = getattr(self, "loss", None)
-        return f"it cannot train by loss={loss!r}" * cannot_train_by(member, loss)
+        if cannot_train_by(member, loss):
+            return f"it cannot train by loss={loss!r}"
+        return ""
 
     @contextmanager
     def _restored_on_error(self) -> Iterator[None]:
@@ -150,19 +157,14 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         """
         if self._spec_name in params:
             setattr(self, self._spec_name, params.pop(self._spec_name))
-        own = self.get_params(deep=False)
-        if {key.partition("__")[0] for key in params} & set(
-            named_estimators(self._spec)
-        ):
-            setattr(self, self._spec_name, self._spec)  # A preset becomes its list.
-        for name, old in named_estimators(self._spec).items():
+        own, spec = self.get_params(deep=False), self._spec
+        for name in named_estimators(spec):
             if name in params and name not in own:
                 new = name, params.pop(name)
-                entries = [
-                    new if named_estimators([e]) == {name: old} else e
-                    for e in self._spec
-                ]
-                setattr(self, self._spec_name, entries)
+                spec = [new if name in named_estimators([e]) else e for e in spec]
+                setattr(self, self._spec_name, spec)
+            elif any(key.partition("__")[0] == name for key in params):
+                setattr(self, self._spec_name, spec)  # A preset becomes its list.
         for key in params:
             name, nested, _ = key.partition("__")
             if nested and name in own and name in _OBJECT_EXAMPLES:
@@ -195,15 +197,21 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         routing : sklearn.utils.metadata_routing.MetadataRouter
         """
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for index, member in enumerate(listed_estimators(self._usable)):
-            if not (is_net(member) or is_frozen(member)):
-                callee = self._training_method(member)
-                mapping = MethodMapping().add(caller="fit", callee=callee)
-                router.add(method_mapping=mapping, **{f"member_{index}": member})
-        if callable(scorer := getattr(self, "scoring", None)):
-            mapping = MethodMapping().add(caller="fit", callee="score")
-            router.add(method_mapping=mapping, scorer=scorer)
+        for route, (taker, method) in self._takers().items():
+            mapping = MethodMapping().add(caller="fit", callee=method)
+            router.add(method_mapping=mapping, **{route: taker})
         return router
+
+    def _takers(self) -> dict[str, tuple[Any, str]]:
+        """Return all that may request fit parameters, each with its method."""
+        takers = {
+            f"member_{index}": (member, self._training_method(member))
+            for index, member in enumerate(listed_estimators(self._usable))
+            if not (is_net(member) or is_frozen(member))
+        }
+        if callable(scorer := getattr(self, "scoring", None)):
+            takers["scorer"] = scorer, "score"
+        return takers
 
     def _training_method(self, member: Estimator) -> str:
         return "partial_fit" if is_incremental(member) else "fit"
@@ -212,34 +220,22 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         """Add the groups to the fit parameters, if a member or the scorer asks."""
         if groups is None or not get_config()["enable_metadata_routing"]:
             return fit_params
-        listed = [
-            m
-            for m in listed_estimators(self._usable)
-            if not (is_net(m) or is_frozen(m))
-        ]
-        takers = [(m, self._training_method(m)) for m in listed]
-        takers.append((getattr(self, "scoring", None), "score"))
         requested = any(
-            get_routing_for_object(own).consumes(method, ["groups"])
-            for own, method in takers
+            get_routing_for_object(taker).consumes(method, ["groups"])
+            for taker, method in self._takers().values()
         )
         return {**fit_params, "groups": groups} if requested else fit_params
 
-    def _route_fit_params(
-        self, fit_params: Mapping[str, Any], data: TrainingSet, n_members: int
-    ) -> list[dict[str, dict[str, Any]]] | None:
-        """Return each member's fit parameters, by method."""
-        if not fit_params:
-            return None
-        routed, n = (
-            self._routed_params(fit_params, data),
-            len(listed_estimators(self._usable)),
-        )
-        return [
-            dict(routed.get(f"member_{i % max(n, 1)}", {})) for i in range(n_members)
-        ]
+    def _member_params(
+        self, fit_params: Mapping[str, Any], data: TrainingSet, n_entries: int
+    ) -> list[dict[str, dict[str, Any]]]:
+        """Return the fit parameters of each entry of the list, by method."""
+        routed = self._routed_params(fit_params, data)
+        return [dict(routed.get(f"member_{index}", {})) for index in range(n_entries)]
 
     def _routed_params(self, fit_params: Mapping[str, Any], data: TrainingSet) -> Any:
+        if not fit_params:
+            return {}
         if not get_config()["enable_metadata_routing"]:
             raise ValueError(
                 f"The fit parameters {sorted(fit_params)} need metadata routing; call "

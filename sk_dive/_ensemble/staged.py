@@ -334,7 +334,7 @@ class StagedEnsemble(BaseEnsemble):
             warnings.warn(message, UserWarning, stacklevel=3)
 
     def _set_model(self, model: Model, *, warm: bool) -> None:
-        self._set_members(model.members, model.active)
+        self.estimators_, self._active = model.members, np.flatnonzero(model.active)
         self._places, self._stopped = model.places, model.stopped
         self._specialists, self._lean = model.lead.recipe.specialists, model.lean
         self.embedding_, self.engine_ = model.embedding, model.engine
@@ -427,7 +427,7 @@ class StagedEnsemble(BaseEnsemble):
             self.reset_weights,
             self.devices,
             self._features(data, m, warm=bool(warm)),
-            self._route_fit_params(fit_params, data, len(entries)),
+            self._member_params(fit_params, data, len(entries)),
             clock=clock,
         )
         return Context(

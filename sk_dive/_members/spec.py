@@ -18,26 +18,27 @@ def default_net(*, labels: bool) -> Estimator:
     return DefaultNetClassifier() if labels else DefaultNetRegressor()
 
 
+def kept_entries(spec: Any) -> list[Any]:
+    """Return a list's entries, less the pairs that say "drop". Others have none."""
+    entries = spec if isinstance(spec, list | tuple) else []
+    return [entry for entry in entries if not _is_dropped(entry)]
+
+
+def estimator_of(entry: Any) -> Estimator:
+    """Return an entry's estimator, without any name."""
+    return entry[1] if _is_pair(entry) else entry
+
+
 def named_estimators(spec: Any) -> dict[str, Estimator]:
     """Return the ``(name, estimator)`` pairs of a list; anything else has none."""
-    entries = spec if isinstance(spec, list | tuple) else []
-    return {entry[0]: entry[1] for entry in entries if _is_pair(entry)}
+    return dict(filter(_is_pair, spec)) if isinstance(spec, list | tuple) else {}
 
 
 def listed_estimators(spec: Any) -> list[Estimator]:
     """Return the estimators that the user wrote down, without their names."""
     if not isinstance(spec, list | tuple):
         return [] if spec is None else [spec]
-    return [entry[1] if _is_pair(entry) else entry for entry in kept_entries(spec)]
-
-
-def kept_entries(spec: Sequence[Any]) -> list[Any]:
-    """Return the entries of a list, but for the pairs that say "drop"."""
-    return [
-        e
-        for e in spec
-        if not (_is_pair(e) and isinstance(e[1], str) and e[1] == "drop")
-    ]
+    return list(map(estimator_of, kept_entries(spec)))
 
 
 def entry_names(entries: Sequence[Any]) -> list[str]:
@@ -101,12 +102,15 @@ def _is_pair(entry: Any) -> bool:
     )
 
 
+def _is_dropped(entry: Any) -> bool:
+    return _is_pair(entry) and isinstance(entry[1], str) and entry[1] == "drop"
+
+
 def _suits(model: Any, labels: bool) -> bool:
-    if isinstance(model, type) or not all(
-        hasattr(model, m) for m in ("fit", "get_params")
-    ):
+    can_fit = hasattr(model, "fit") and hasattr(model, "get_params")
+    if isinstance(model, type) or not can_fit:
         return False
-    own_kind, other_kind = (is_classifier, is_regressor)[:: 1 if labels else -1]
-    if has_tags(model) and (own_kind(model) or other_kind(model)):
-        return own_kind(model)  # It may have no predict until it is fitted.
+    if has_tags(model) and (is_classifier(model) or is_regressor(model)):
+        # It may have no predict until it is fitted.
+        return is_classifier(model) == labels
     return hasattr(model, "predict")

@@ -262,3 +262,11 @@ def test_a_net_inside_a_pipeline_takes_any_labels(labels):
     member = make_pipeline(StandardScaler(), net)
     model = DynamicSelectionClassifier([member], aggregator="vote").fit(X, y)
     assert model.score(X, y) > 0.9
+
+
+def test_the_leaderboard_lists_each_member_and_then_all_of_them_together():
+    X, y, _, _ = table()
+    members = [("bayes", GaussianNB()), ("knn", KNeighborsClassifier())]
+    model = DynamicSelectionClassifier(members, random_state=0).fit(X, y)
+    together = [f"all members, {name}" for name in ("Average", "blend", "LocalLoss")]
+    assert model.selection_["candidate"] == ["bayes", "knn", *together]
