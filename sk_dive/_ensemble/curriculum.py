@@ -157,12 +157,12 @@ class Curriculum:
     def _diversity_terms(self, intra: float, inter: float) -> dict[str, Any]:
         """Scale the two weights so that 1 is worth about one unit of loss a pair.
 
-        A sample in untouched ground covers the kernel's mass around it, once for its
-        member and once in each of that member's m - 1 pairs.
+        A sample in untouched ground covers the kernel's mass, for its member and in its
+        m - 1 pairs. A dense kernel leaves no ground untouched, so its unit is 1.
         """
         if not (intra or inter):
             return {}
-        mass = float(self._similarity.sum()) / len(self.Z)
+        mass = self._similarity.sum() / len(self.Z) if self.params.n_neighbors else 1
         return {
             "similarity": self._similarity,
             "intra": intra / mass,

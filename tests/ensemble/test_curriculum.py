@@ -115,15 +115,18 @@ def test_diversity_weights_are_scaled_by_the_kernel_and_the_pairs(
     fit(n_stages=1, n_neighbors=n_neighbors, intra_diversity=1, inter_diversity=1)
     terms = proposals[0][1]
     assert terms["similarity"].count_nonzero() == 200 * (n_neighbors or 200)
-    assert terms["intra"] * terms["similarity"].sum() == pytest.approx(200)
+    mass = terms["similarity"].sum() / 200 if n_neighbors else 1
+    assert terms["intra"] * mass == pytest.approx(1)
     assert terms["inter"] * 9 == pytest.approx(terms["intra"])
 
 
-def test_diversity_spreads_a_member_over_more_neighbourhoods():
+@pytest.mark.parametrize("n_neighbors", [16, None])
+def test_diversity_spreads_a_member_over_more_neighbourhoods(n_neighbors):
     near = NearestNeighbors(n_neighbors=16).fit(X).kneighbors(X)[1]
 
     def covered(weight):
         params = {"intra_diversity": weight, "inter_diversity": weight}
+        params["n_neighbors"] = n_neighbors
         held = fit(n_stages=1, estimators_per_sample=1, **params).assignment_
         return held[near].any(axis=1).mean()
 
