@@ -30,13 +30,17 @@ def writers_of(callback: Any) -> dict[str, Any]:
     }
 
 
-def net_writers(net: Estimator) -> dict[int, Any]:
-    """Return the writers of a net's callbacks, as a memo for ``copy.deepcopy``."""
+def callbacks_of(net: Estimator) -> list[Any]:
+    """Return a net's callbacks, named or not, whether or not it is initialised."""
     given = net.callbacks if isinstance(net.callbacks, list | tuple) else []
     entries = [*given, *getattr(net, "callbacks_", []), *vars(net).values()]
-    callbacks = [e[-1] if isinstance(e, list | tuple) and e else e for e in entries]
-    found = [writers_of(c).values() for c in callbacks if hasattr(c, "on_epoch_end")]
-    return {id(writer): writer for own in found for writer in own}
+    unnamed = [e[-1] if isinstance(e, list | tuple) and e else e for e in entries]
+    return [part for part in unnamed if hasattr(part, "on_epoch_end")]
+
+
+def net_writers(net: Estimator) -> dict[int, Any]:
+    """Return the writers of a net's callbacks, as a memo for ``copy.deepcopy``."""
+    return {id(w): w for c in callbacks_of(net) for w in writers_of(c).values()}
 
 
 def frozen_weights(net: Estimator) -> list[tuple[str, Any]]:

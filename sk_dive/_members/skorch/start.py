@@ -10,7 +10,7 @@ from skorch import callbacks
 from torch import Tensor, nn
 
 from sk_dive._data.devices import has_device, pickled_apart
-from sk_dive._data.shared_parts import share_frozen
+from sk_dive._data.shared_parts import callbacks_of, share_frozen
 from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Estimator
@@ -85,8 +85,9 @@ def start_nets(
             net.flat_targets_ = data.task.flat
         elif hasattr(net, "classes"):
             net.classes = np.arange(data.task.n_outputs)
-        if is_default_net(net):
-            _adapt(net, data, started)
+        sized = filter(is_default_net, started)  # They have read the data already.
+        if is_default_net(net) and not any(map(net._adapt_like, sized)):
+            net._adapt(data)
         with seeded(seed, net.device), blame(index, net):
             if reset_weights and isinstance(net.module, nn.Module):
                 _redraw(net.module.cpu(), _frozen(net))
@@ -99,18 +100,11 @@ def start_nets(
     return started
 
 
-def _adapt(net: Estimator, data: TrainingSet, started: list[Estimator]) -> None:
-    """Size and scale a default net, reading the data once for all of them."""
-    if not any(map(net._adapt_like, filter(is_default_net, started))):
-        net._adapt(data)
-
-
 def _frozen(net: Estimator) -> set[Tensor]:
     """Return the weights that do not train, with those that a callback will freeze."""
     named = list(net.module.named_parameters())
     frozen = {weight for _, weight in named if not weight.requires_grad}
-    for entry in net.callbacks or []:
-        freezer = entry[-1] if isinstance(entry, tuple) else entry
+    for freezer in callbacks_of(net):
         if isinstance(freezer, callbacks.Freezer) and freezer.at == 1:
             patterns = fresh_copy(freezer).initialize().patterns
             frozen |= {w for _, w in freezer.filter_parameters(patterns, named)}

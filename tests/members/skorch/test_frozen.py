@@ -107,10 +107,11 @@ def test_new_starting_weights_leave_its_statistics():
     assert net.module_[0][1].running_mean.equal(torch.ones(8))
 
 
-def test_a_backbone_that_a_callback_freezes_is_not_redrawn():
+@pytest.mark.parametrize("freezer", [Freezer("0.*"), ["named", Freezer("0.*")]])
+def test_a_backbone_that_a_callback_freezes_is_not_redrawn(freezer):
     module = nn.Sequential(nn.Linear(4, 5), nn.Linear(5, 3))
     net = NeuralNetClassifier(
-        module, criterion=nn.CrossEntropyLoss, max_epochs=1, callbacks=[Freezer("0.*")]
+        module, criterion=nn.CrossEntropyLoss, max_epochs=1, callbacks=[freezer]
     )
     model = RandInitEnsembleClassifier(net, 2, reset_weights=True, random_state=0)
     first, second = (
