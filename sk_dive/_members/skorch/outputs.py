@@ -55,7 +55,8 @@ def net_outputs(
             if key is None:
                 inputs = to_inputs(first, in_memory(take_rows(X, rows), nets))
                 for j in positions:
-                    _fill(block, j, nets[j], indices[j], inputs, task, wanted)
+                    if (own := asked_rows(wanted, j)) is not None:
+                        block[own, j] = _ask(nets[j], indices[j], inputs, own, task)
             elif wanted is None or wanted[:, positions].all():
                 stack = [nets[j] for j in positions]
                 block[:, positions] = _stack_outputs(stack, to_inputs(first, X, rows))
@@ -145,21 +146,10 @@ def raw_outputs(net: Estimator, inputs: Inputs, task: Task) -> Array:
     return torch.cat(parts).cpu().double().numpy()
 
 
-def _fill(
-    block: Array,
-    position: int,
-    net: Estimator,
-    index: int,
-    inputs: Inputs,
-    task: Task,
-    wanted: Array | None,
-) -> None:
-    own = asked_rows(wanted, position)
-    if own is None:
-        return
+def _ask(net: Estimator, index: int, inputs: Inputs, rows: Any, task: Task) -> Array:
     with blame(index, net):
-        values = raw_outputs(net, each(lambda x: x[own], inputs), task)
-    block[own, position] = check_outputs(values, net, index, task)
+        values = raw_outputs(net, each(lambda x: x[rows], inputs), task)
+    return check_outputs(values, net, index, task)
 
 
 def answers_as_stack(net: Estimator) -> bool:
