@@ -119,10 +119,8 @@ class Curriculum:
         A member that learns step by step draws on all other samples, less often than
         on its own. A refitted one may take no weights, so it gets a part of them.
         """
-        stepwise, share = (
-            self.members.stepwise[self.pairs.members],
-            self.params.background,
-        )
+        stepwise = self.members.stepwise[self.pairs.members]
+        share = self.params.background
         held = assignment | self.rare[:, None]
         if share and not stepwise.all():
             rng = np.random.default_rng(derive_seed(self.seed, len(self.members)))
@@ -204,12 +202,9 @@ def trained(weights: Array, steps: int, began: float) -> Record:
 
 def start_record(stage: int, held: Array, pairs: Pairs) -> Record:
     """Describe, as a cycle would be, members that hold only the samples of a start."""
+    k, p = int(held.sum(axis=1).max()), int(pairs.sums(held).max())
     return (
-        {
-            "stage": stage,
-            "k": int(held.sum(axis=1).max()),
-            "p": int(pairs.sums(held).max()),
-        }
+        {"stage": stage, "k": k, "p": p}
         | {"intra": 0.0, "inter": 0.0, "objective": np.nan, "accepted": True}
         | {"assigned_loss": np.nan, "loss_time": 0.0, "assign_time": 0.0}
     )
