@@ -59,9 +59,9 @@ class _TableForest(TableModel):
         data = self._training_set(X, y, sample_weight, groups)
         n, leaf = min(len(data), _MAX_SAMPLES), self.min_samples_leaf
         if is_auto(leaf):
-            leaf = max(
-                1, round(n * (1 + data.task.n_outputs // _NODE_SIZE) / _MAX_LEAVES)
-            )
+            size = n * (1 + data.task.n_outputs // _NODE_SIZE)
+            # A leaf of one sample would keep that sample's number in the model.
+            leaf = max(1 if is_classifier(self) else 2, round(size / _MAX_LEAVES))
         self.model_ = self._unfitted().set_params(
             n_estimators=self.n_estimators,
             max_features=self.max_features,
@@ -140,7 +140,8 @@ class TableForestRegressor(TableRegressor, _TableForest):
     max_features : float, default=0.5
         The share of the encoded columns that each split chooses from.
     min_samples_leaf : int or "auto", default="auto"
-        The fewest samples in a leaf. "auto" is 1, or more on a large table.
+        The fewest samples in a leaf. "auto" is 2, so that no leaf gives away one
+        sample's target, or more on a large table.
     encoder : TableEncoder, default=None
         The settings by which the table is read.
     random_state : int, RandomState or None, default=None

@@ -114,6 +114,12 @@ def test_the_forest_answers_as_its_trees_and_never_with_certainty():
     assert_allclose(model.predict_proba(FRAME), (votes + rates) / 4)
 
 
+def test_no_leaf_of_the_forest_holds_one_samples_number():
+    y = np.random.default_rng(0).normal(size=len(FRAME))
+    for tree in presets.TableForestRegressor(3).fit(FRAME, y).model_:
+        assert not np.isclose(tree.tree_.value.ravel(), y[:, None], 0, 1e-12).any()
+
+
 @pytest.mark.parametrize("member", dict(presets.tabular_regressors()))
 def test_every_family_reads_the_table_by_the_given_encoder(member):
     encoder = TableEncoder(column_types={"town": "drop"})
