@@ -31,35 +31,46 @@ def average(outputs: Array, scorer: Scorer) -> Candidate:
     return best_of([(Average(mixing=m), mix(outputs, None, m)) for m in ways], scorer)
 
 
-def blend(
-    outputs: Mapping[int, Array], scorer: Scorer, router: BaseAggregator | None = None
-) -> Candidate:
-    """Return the best weighted mean of the entries, whose members' outputs are given.
-
-    With a ``router``, one entry's only answer is that router's, so it says how to mix.
-    """
-    aggregators = [router] if router else [Average(mixing=m) for m in mixings(scorer.y)]
+def blend(outputs: Mapping[int, Array], scorer: Scorer) -> Candidate:
+    """Return the best weighted mean of the entries, given their members' outputs."""
     answered, shares = [], {}
-    for aggregator in aggregators:
-        mixing = aggregator.get_params()["mixing"]
+    for mixing in mixings(scorer.y):
         answers = np.stack([mix(own, None, mixing) for own in outputs.values()], axis=1)
-        shares[mixing] = weights = _greedy_weights(answers, mixing, scorer)
-        mixed = mix(answers, np.tile(weights, (len(answers), 1)), mixing)
-        uncalibrated = clone(aggregator).set_params(
-            temperature=1.0, scale=1.0, offset=0.0
-        )
-        answered.append((uncalibrated, mixed))
+        weights = _greedy_weights(answers, mixing, scorer).tolist()
+        shares[mixing] = {e: w for e, w in zip(outputs, weights, strict=True) if w}
+        raw = _weighted_mean(outputs, shares[mixing], mixing)
+        answered.append((Average(mixing=mixing), raw))
     best = best_of(answered, scorer)
-    weights = shares[best.aggregator.get_params()["mixing"]].tolist()
-    return replace(
-        best, shares={e: w for e, w in zip(outputs, weights, strict=True) if w}
-    )
+    return replace(best, shares=shares[best.aggregator.get_params()["mixing"]])
+
+
+def routed_blend(
+    outputs: Mapping[int, Array],
+    shares: dict[int, float],
+    router: BaseAggregator,
+    scorer: Scorer,
+) -> Candidate:
+    """Return a blend in which one entry's only output is the answer of this router.
+
+    It keeps its ``shares``. Fitted again on the few samples that score specialists,
+    they would make them look better than they are.
+    """
+    plain = clone(router).set_params(temperature=1.0, scale=1.0, offset=0.0)
+    raw = _weighted_mean(outputs, shares, router.get_params()["mixing"])
+    return replace(best_of([(plain, raw)], scorer), shares=shares)
 
 
 def member_shares(shares: Mapping[int, float], entries: Array) -> Array:
     """Divide each entry's share equally among the members that are copies of it."""
     own = np.array([shares.get(entry, 0.0) for entry in entries.tolist()])
     return own / np.bincount(entries)[entries]
+
+
+def _weighted_mean(
+    outputs: Mapping[int, Array], shares: Mapping[int, float], mixing: str
+) -> Array:
+    answers = np.stack([mix(outputs[entry], None, mixing) for entry in shares], axis=1)
+    return mix(answers, np.tile([*shares.values()], (len(answers), 1)), mixing)
 
 
 def _greedy_weights(answers: Array, mixing: str, scorer: Scorer) -> Array:

@@ -14,11 +14,7 @@ from sk_dive._ensemble.recipes import Recipe
 from sk_dive._ensemble.scoring import Scorer
 from sk_dive._ensemble.selection import Candidate, leaderboard
 from sk_dive._ensemble.train import Run, State, train
-from sk_dive._ensemble.trial import (
-    Trial,
-    dealt,
-    largest,
-)
+from sk_dive._ensemble.trial import Trial, dealt, largest
 from sk_dive._ensemble.validation import Validated
 from sk_dive.aggregation import BaseAggregator
 

@@ -33,7 +33,11 @@ class Plan:
         return bool(self.specialists or self.first[0].open_ended)
 
     def ending_after_any_stage(self) -> "Plan":
-        return replace(self, first=[r.ending_after_any_stage() for r in self.first])
+        return Plan(
+            self.whole,
+            [recipe.ending_after_any_stage() for recipe in self.first],
+            {e: own.ending_after_any_stage() for e, own in self.specialists.items()},
+        )
 
     def going_on(self, *, stopped: bool) -> "Plan":
         """Let fitted members that validation may stop take no step at all.

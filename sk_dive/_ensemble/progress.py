@@ -11,9 +11,7 @@ from sk_dive._ensemble.recipes import Recipe
 from sk_dive._ensemble.scoring import Scoring
 from sk_dive._ensemble.selection import Candidate
 from sk_dive._ensemble.train import Context, State
-from sk_dive._ensemble.trial import (
-    Trial,
-)
+from sk_dive._ensemble.trial import Trial
 from sk_dive._ensemble.validation import Split
 from sk_dive._members.kinds import is_incremental
 

@@ -13,7 +13,7 @@ from sk_dive._ensemble.curriculum import CurriculumParams
 from sk_dive._ensemble.regions import SHORTEST_LIST
 from sk_dive._ensemble.starts import GENERAL
 from sk_dive._members.fitting import epochs_alone
-from sk_dive._members.kinds import is_default_net, is_incremental, is_net
+from sk_dive._members.kinds import is_incremental
 from sk_dive._members.trainer import Span
 
 #: The members of one model for ``n_estimators="auto"``.
@@ -173,28 +173,29 @@ def specialists(
     *,
     bounded: bool,
 ) -> Recipe:
-    """Return the specialists that challenge the generalists, and may end at any stage.
+    """Return the specialists that challenge the generalists.
 
-    Refitted members gain most from their start, so they may end on that too. Under a
-    bound they always do, since each stage would fit every slow member again. A user's
-    net is too costly to train twice, so its specialists follow the generalists. They
-    are scored once, and measure losses at most once an epoch.
+    Members that learn step by step follow the generalists, so that none trains twice.
+    They are scored once, and measure losses at most once an epoch. Refitted members
+    gain most from their start, so they may end on that or on any stage. Under a bound
+    there is only the start, since each stage would fit every slow member again.
     """
-    if not bounded and all(is_net(m) and not is_default_net(m) for m in members):
-        epochs = FOLLOWING_SHARE * min(epochs_alone(m, n_samples) for m in members)
-        n_stages = min(params["n_stages"], max(int(epochs), 1))
-        own = {**params, "init": "kmeans", "n_stages": n_stages}
+    if any(map(is_incremental, members)) and not bounded:
+        epochs = max(int(following_epochs(members, n_samples)), 1)
+        own = {**params, "n_stages": min(params["n_stages"], epochs)}
         return replace(curriculum(own, places, members), follow=True)
-    stepwise = any(map(is_incremental, members))
-    if stepwise and not bounded:  # They turn into specialists as they train.
-        recipe = curriculum({**params, "init": "bootstrap"}, places, members)
-        return recipe.ending_after_any_stage()
     recipe = curriculum(params, places, members, bounded=bounded)
     if bounded:
         return replace(recipe, phases=(Phase(0, (Span(),), may_end=True),))
     return replace(
         recipe, phases=tuple(replace(s, may_end=True) for s in recipe.phases)
     )
+
+
+def following_epochs(members: Sequence[Estimator], n_samples: int) -> Fraction:
+    """Return the most passes over the samples of members that follow generalists."""
+    epochs = min(epochs_alone(m, n_samples) for m in members if is_incremental(m))
+    return FOLLOWING_SHARE * Fraction(epochs)
 
 
 def check_curriculum(params: Mapping[str, Any]) -> None:

@@ -105,7 +105,7 @@ class Scorer:
 
     def loss(self, answer: Array) -> float:
         """Return the mean of a proper loss."""
-        return float(np.average(self._losses(answer), weights=self.weight))
+        return float(np.average(self.losses(answer), weights=self.weight))
 
     def jackknife(self, answer: Array) -> Array:
         """Return the score without each block, for :func:`standard_error`."""
@@ -116,7 +116,7 @@ class Scorer:
             return np.array(
                 [self._ask_scorer(answer, self._block != b) for b in blocks]
             )
-        weights = self.weight * self._losses(answer), self.weight
+        weights = self.weight * self.losses(answer), self.weight
         loss, weight = (np.bincount(self._block, own)[blocks] for own in weights)
         return (loss - loss.sum()) / (weight.sum() - weight)
 
@@ -182,7 +182,8 @@ class Scorer:
             return f"of which there are {len(self.y)}"
         return f"which hold the classes {self.task.decode(np.unique(self.y)).tolist()}"
 
-    def _losses(self, answer: Array) -> Array:
+    def losses(self, answer: Array) -> Array:
+        """Return the proper loss of each sample."""
         if (loss := self.task.loss) is None:
             truth = answer[np.arange(len(answer)), self.y]
             if self._brier:

@@ -12,22 +12,15 @@ import numpy as np
 from sk_dive._data.clock import OutOfTime
 from sk_dive._data.progress_bar import progress_bar
 from sk_dive._ensemble.assemble import Model
-from sk_dive._ensemble.blend import blend
+from sk_dive._ensemble.blend import blend, routed_blend
 from sk_dive._ensemble.finish import finished, unvalidated
 from sk_dive._ensemble.progress import Search, Winner
-from sk_dive._ensemble.recipes import Phase, Recipe
+from sk_dive._ensemble.recipes import Phase, Recipe, following_epochs
 from sk_dive._ensemble.scoring import Scorer
 from sk_dive._ensemble.selection import SKIPPED, Candidate, best_of, noted
-from sk_dive._ensemble.trial import (
-    Trial,
-    followed,
-    in_folds,
-    out_of_fold,
-    validate,
-)
+from sk_dive._ensemble.trial import Trial, followed, in_folds, out_of_fold, validate
 from sk_dive._ensemble.validation import Fold, cross_fitting_fold
 from sk_dive._members.alone import seconds_alone
-from sk_dive._members.fitting import epochs_alone
 from sk_dive._members.kinds import is_incremental
 from sk_dive._members.trainer import MemberError
 
@@ -105,7 +98,7 @@ def _validate(
     plan, context, progress = search.plan, search.context, search.progress
     trial = progress.trials.setdefault(recipe.name, Trial(recipe))
     if recipe.init == "folds":
-        judge = out_of_fold(folds[0], scorer)
+        judge = out_of_fold(folds[0], scorer, trial)
     else:
         routes = recipe.specialists or not plan.specialists
         judge = in_folds(folds, scorer, search.rules.aggregator, routes=routes)
@@ -182,9 +175,8 @@ def _challenger(search: Search, generalists: Winner) -> tuple[int, Recipe]:
     entry = max(entries, key=lambda own: search.is_stepwise(entries[own].recipe))
     recipe, needed = search.plan.specialists[entry], entries[entry].best_phase.span.stop
     share, context = 2 * needed, search.context
-    if is_incremental(member := context.entries[entry]):
-        # Each stage must pass over the samples, or a member may never meet its own.
-        epochs = Fraction(epochs_alone(member, context.n_samples))
+    if recipe.follow:  # Each stage must pass over the samples, to meet its own.
+        epochs = following_epochs(context.templates(recipe.places), context.n_samples)
         share = max(share, (recipe.phases[-1].stage + 1) / epochs)
     return entry, replace(recipe, share=min(share, Fraction(1)))
 
@@ -221,14 +213,13 @@ def _challenged(
 
     challenger, rows = Winner(trial.best, [trial]), list(trial.rows)
     if others := {e: own for e, own in entries.items() if e != entry}:
-        outputs = {entry: trial.best.raw[:, None]}
-        outputs |= {e: own.outputs[shared] for e, own in others.items()}
-        mixed = blend(outputs, scorer, trial.best.aggregator)
+        outputs = {e: own.outputs[shared] for e, own in others.items()}
+        outputs[entry] = trial.best.raw[:, None]
+        mixed = routed_blend(outputs, best.shares, trial.best.aggregator, scorer)
         mixed = replace(mixed, name=f"blend with {recipe.name}")
         rows.append(mixed.row(trial.best_phase.stage))
-        if entry in mixed.shares and mixed.beats(trial.best, errors=0):
-            kept = [own for e, own in others.items() if e in mixed.shares]
-            challenger = Winner(mixed, [trial, *kept]) if kept else challenger
+        if not trial.best.beats(mixed):
+            challenger = Winner(mixed, [trial, *others.values()])
     # Their lead on the shared samples puts their scores beside the generalists'.
     shift = np.nan_to_num(best.score - rival.score)
     rows = [row | {"score": row["score"] + shift} for row in rows]

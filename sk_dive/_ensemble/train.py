@@ -38,7 +38,7 @@ from sk_dive._ensemble.starts import (
     nearest,
 )
 from sk_dive._members.answers import member_outputs
-from sk_dive._members.members import Members, MembersState, Setup, copies
+from sk_dive._members.members import Members, MembersState, Setup
 from sk_dive._members.trainer import MemberError
 from sk_dive.aggregation import BaseAggregator
 
@@ -86,10 +86,6 @@ class State:
     records: tuple[Record, ...] = ()
     refused: bool = False
     centres: Mapping[int, Array] | None = None
-
-    def copy(self) -> "State":
-        """Return a state that further training leaves as it is."""
-        return replace(self, members=copies(self.members or []))
 
 
 def train(run: "Run", fold: str = "") -> Iterator[Phase]:

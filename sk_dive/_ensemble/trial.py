@@ -1,12 +1,12 @@
 """Validate one recipe: train it in the folds, score its phases, and keep the best."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,15 +26,28 @@ from sk_dive._ensemble.selection import Candidate, simplest
 from sk_dive._ensemble.starts import member_folds
 from sk_dive._ensemble.train import Context, Run, State, train
 from sk_dive._ensemble.validation import Fold, against_rest
+from sk_dive._members.members import copies
 from sk_dive._members.trainer import MemberError
 from sk_dive.aggregation import Average, LocalLoss
 
 #: Specialists that follow generalists take further folds until this many are scored.
 _FEWEST_SCORED = 200
 
-#: Scores the members of the folds, and returns the candidates from the simplest on.
-#: Beside them are the members' outputs for the validation samples, if it used those.
-Judge = Callable[[Sequence[Run]], tuple[list[Candidate], Array | None]]
+
+class Verdict(NamedTuple):
+    """The candidates after one phase, from the simplest on.
+
+    ``outputs`` are the members' for the validation samples, if they were averaged.
+    Members that are ``past_best`` count as they were in the trial's best candidate.
+    """
+
+    candidates: list[Candidate]
+    outputs: Array | None
+    past_best: Collection[int] = ()
+
+
+#: Scores the members of the folds.
+Judge = Callable[[Sequence[Run]], Verdict]
 #: Tells whether a trial should end after the phase that it has just scored.
 Rule = Callable[["Trial", Phase], bool]
 
@@ -68,6 +81,15 @@ class Trial:
     def phases_since_best(self) -> int:
         return self.states[0].position - self.kept.position
 
+    def keep(self, best: Candidate, verdict: Verdict, state: State) -> None:
+        """Keep a better candidate, and copies of its members."""
+        members = copies(state.members or [])
+        for index, earlier in enumerate(self.kept.members or []):
+            if index in verdict.past_best:
+                members[index] = earlier
+        self.best, self.outputs = best, verdict.outputs
+        self.kept = replace(state, members=members)
+
 
 def validate(
     trial: Trial,
@@ -95,10 +117,9 @@ def validate(
                 s.stage > phase.stage for s in recipe.phases[runs[0].position :]
             )
             watched = ends_stage and context.setup.validation is not None
-            tried, outputs = list[Candidate](), None
             if phase.may_end or late or watched:
-                tried, outputs = judge(runs)
-                tried = [own.named(recipe.describe(phase)) for own in tried]
+                verdict, name = judge(runs), recipe.describe(phase)
+                tried = [own.named(name) for own in verdict.candidates]
                 trial.latest = latest = simplest(tried)
                 trial.stage_scores[phase.stage] = latest.validation_score
             trial.states = [run.state() for run in runs]
@@ -109,8 +130,7 @@ def validate(
                 each = spent / len(tried)
                 trial.rows += [own.row(phase.stage, each) for own in tried]
                 if trial.best is None or better(latest, trial.best):
-                    trial.best, trial.outputs = latest, outputs
-                    trial.kept = trial.states[largest(folds)].copy()
+                    trial.keep(latest, verdict, trial.states[largest(folds)])
                     progress_bar().scored(latest.validation_score)
                 clock.enforced = True
             if late and not phase.may_end:
@@ -156,10 +176,10 @@ def dealt(members: Sequence[Estimator] | None, recipe: Recipe) -> list[Estimator
     return list(islice(cycle(members or []), len(recipe.places)))
 
 
-def out_of_fold(fold: Fold, scorer: Scorer) -> Judge:
-    """Judge cross-fitted members, each on the samples that it is blind to."""
+def out_of_fold(fold: Fold, scorer: Scorer, trial: Trial) -> Judge:
+    """Judge cross-fitted members, each at its best on the samples it is blind to."""
 
-    def judge(runs: Sequence[Run]) -> tuple[list[Candidate], Array]:
+    def judge(runs: Sequence[Run]) -> Verdict:
         members, data = runs[0].members, fold.training
         blind, unit = np.zeros((len(data), len(members)), dtype=bool), units(data)
         for index, rows in enumerate(members.setup.held_out or []):
@@ -173,9 +193,19 @@ def out_of_fold(fold: Fold, scorer: Scorer) -> Judge:
             )
         outputs = members.outputs(fold.rows, asked=blind)
         outputs[~blind] = np.nan
-        first = np.argsort(~blind, axis=1, kind="stable")[:, : blind.sum(axis=1).max()]
-        outputs = filled(np.take_along_axis(outputs, first[:, :, None], axis=1))
-        return [average(outputs, scorer)], outputs
+        # Each sample keeps a column for each of the few members that are blind to it.
+        who = np.argsort(~blind, axis=1, kind="stable")[:, : blind.sum(axis=1).max()]
+        outputs = filled(np.take_along_axis(outputs, who[:, :, None], axis=1))
+        past_best = np.zeros(len(members), dtype=bool)
+        if trial.outputs is not None:
+            rise = losses(outputs) - losses(trial.outputs)
+            rise *= np.take_along_axis(blind, who, axis=1) * scorer.weight[:, None]
+            past_best = np.bincount(who.ravel(), rise.ravel(), len(members)) > 0
+            outputs = np.where(past_best[who, None], trial.outputs, outputs)
+        return Verdict([average(outputs, scorer)], outputs, np.flatnonzero(past_best))
+
+    def losses(outputs: Array) -> Array:
+        return np.column_stack([scorer.losses(own) for own in outputs.swapaxes(0, 1)])
 
     return judge
 
@@ -202,10 +232,10 @@ def in_folds(
         earlier[fold] = FoldOutputs(shown, Z_val, partial(run.ask, X), neighbors)
         return earlier[fold]
 
-    def judge(runs: Sequence[Run]) -> tuple[list[Candidate], Array | None]:
+    def judge(runs: Sequence[Run]) -> Verdict:
         recipe, parts = runs[0].recipe, list(map(outputs_of, runs, folds))
         entries = np.array([runs[0].context.entry(place) for place in recipe.places])
         general = None if recipe.specialists else entries
-        return candidates(parts, scorer, param, general, routes=routes)
+        return Verdict(*candidates(parts, scorer, param, general, routes=routes))
 
     return judge

@@ -156,3 +156,14 @@ def test_a_member_that_cannot_answer_for_a_level_does_not_end_the_fit(make):
     y = codes[:, 0] + codes[:, 1] > 4
     model = make(CategoricalNB(), n_stages=4, random_state=0).fit(codes, y)
     assert model.score(codes, y) > 0.85
+
+
+def test_specialists_take_over_the_weight_of_their_entry():
+    y = X[:, 0] + 2 * np.abs(X[:, 1]) + X[:, 1] + 0.1 * NUMBERS
+    entries = [("bent", on_column(1, Ridge())), ("straight", on_column(0, Ridge()))]
+    weights = [
+        board(DiverseEnsembleRegressor(entries, random_state=0, **how).fit(X, y)).weight
+        for how in ({}, {"embedding": FunctionTransformer(lambda X: X[:, [3]])})
+    ]
+    assert weights[0]["straight"] == weights[1]["straight"] > 0
+    assert weights[0].filter(like="bent specialists").sum() == weights[1]["bent"]

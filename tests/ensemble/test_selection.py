@@ -132,6 +132,36 @@ def test_nets_stop_before_they_overfit(kind):
     assert ours < np.log(2) < theirs
 
 
+class Peaking(ClassifierMixin, BaseEstimator):
+    """Answers best after few rows or after many, as its seed has it."""
+
+    def __init__(self, random_state=None):
+        self.random_state = random_state
+
+    def fit(self, X, y):
+        return self.partial_fit(X, y)
+
+    def partial_fit(self, X, y, classes=None):
+        self.classes_, self.rows_ = np.arange(2), getattr(self, "rows_", 0) + len(X)
+        self.peak_ = [5000, 50_000][self.random_state % 2]
+        return self
+
+    def predict_proba(self, X):
+        doubt = 2 + np.log(self.rows_ / self.peak_) ** 2
+        p = expit(X[:, :3].sum(axis=1) / doubt)
+        return np.c_[1 - p, p]
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
+
+
+def test_each_generalist_is_kept_at_its_own_best():
+    X, y = noisy_line(2000)
+    members = ensemble(Peaking(), 10, n_stages=4).fit(X, y.astype(int)).estimators_
+    early, late = ([m.rows_ for m in members if m.peak_ == p] for p in (5000, 50_000))
+    assert 2 * max(early) <= min(late)
+
+
 @pytest.mark.parametrize("n_stages", [1, 4])
 @pytest.mark.parametrize("n", [300, 1600])
 def test_stepwise_members_have_met_every_sample_that_they_hold(n_stages, n):
