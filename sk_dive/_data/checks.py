@@ -1,6 +1,7 @@
 """Checks of X, y and the sample weights, made before any training."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sk_dive._data.devices import on_host
+from sk_dive._data.params import check_number
 from sk_dive._data.rows import (
     column_labels,
     gaps,
+    has_columns,
     is_frame,
     is_slice_container,
     n_rows,
@@ -166,6 +169,23 @@ def _check_numbers(X: Samples, name: str, finite: bool) -> None:
             f"{error} The members of {name} need finite numbers; impute first, or "
             "use members that accept gaps."
         ) from None
+
+
+def check_max_features(size: Any, X: Samples) -> int | None:
+    """Return how many columns ``max_features`` stands for, or None for all."""
+    is_count = isinstance(size, Integral)
+    if not is_count:
+        check_number("max_features", size, 0, 1, above=True)
+        if size == 1:
+            return None
+    if not has_columns(X):
+        raise ValueError(
+            f"max_features={size} picks columns, but X is not a table; pass "
+            "max_features=1.0."
+        )
+    count = size if is_count else max(1, int(size * X.shape[1]))
+    check_number("max_features", count, 1, X.shape[1], integer=True)
+    return int(count)
 
 
 def check_weights(sample_weight: Any, n: int) -> Array:

@@ -1,6 +1,6 @@
 """Access to the rows and columns of X, in whatever container it comes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -109,6 +109,22 @@ def chunks(n: int, cells_per_row: int) -> list[slice]:
     """Cut n rows into slices of bounded memory."""
     size = max(1, CHUNK_CELLS // max(1, cells_per_row))
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def row_chunks(X: Samples, cells_per_row: int) -> Iterator[Samples]:
+    """Cut X into parts of bounded memory. X that is small enough is not copied."""
+    parts = chunks(n_rows(X), cells_per_row)
+    return (X if len(parts) == 1 else take_rows(X, part) for part in parts)
+
+
+def in_chunks(compute: Callable[[Samples], Array], X: Samples, cells: int) -> Array:
+    """Compute in bounded memory, where one sample takes ``cells`` numbers."""
+    return np.concatenate([compute(part) for part in row_chunks(X, cells)])
+
+
+def has_columns(X: Samples) -> bool:
+    """Tell a frame or a matrix, dense or sparse, from texts, images and data sets."""
+    return len(getattr(X, "shape", ())) == 2 and not is_slice_container(X)
 
 
 def is_frame(X: Samples) -> bool:

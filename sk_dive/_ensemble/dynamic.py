@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 from sk_dive._data.checks import encode
 from sk_dive._data.clock import Clock, OutOfTime
 from sk_dive._data.params import check_number, derive_seed
-from sk_dive._data.rows import chunks, n_rows, take_rows
+from sk_dive._data.rows import in_chunks, take_rows
 from sk_dive._data.seen import sketch, surely_new
 from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.task import Classification
@@ -341,9 +341,8 @@ class DynamicSelectionClassifier(EnsembleClassifier, DynamicSelection):
         linear = all(hasattr(member, "coef_") for member in self.estimators_)
         if not linear or not _keeps_unanimity(self.aggregator_):
             return self.classes_[self._proba(X).argmax(axis=1)]
-        parts = chunks(n_rows(X), len(self.estimators_) * max(len(self.classes_), 16))
-        best = [self._route_disputed(take_rows(X, part)) for part in parts]
-        return self.classes_[np.concatenate(best)]
+        cells = len(self.estimators_) * max(len(self.classes_), 16)
+        return self.classes_[in_chunks(self._route_disputed, X, cells)]
 
     def _route_disputed(self, X: Samples) -> Array:
         """Return class indices, asking the aggregator only where members differ."""

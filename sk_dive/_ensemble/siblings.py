@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sk_dive._data.checks import check_max_features
 from sk_dive._data.params import check_number, derive_seed, is_auto
-from sk_dive._data.rows import is_slice_container
 from sk_dive._data.task import member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Seed
@@ -282,21 +282,11 @@ class BaggingEnsembleClassifier(EnsembleClassifier, PlainEnsemble):
             self.estimators_features_ = [features[index] for index in kept]
 
     def _features(self, data: TrainingSet, m: int, *, warm: bool) -> list[Array] | None:
-        if not warm:
-            self.estimators_features_ = self._draw_features(data, m)
+        if warm:
+            return self.estimators_features_
+        self.estimators_features_ = None
+        if count := check_max_features(self.max_features, data.X):
+            rng = np.random.default_rng(derive_seed(self._seed, SUBSETS, 1))
+            draws = (rng.choice(data.X.shape[1], count, False) for _ in range(m))
+            self.estimators_features_ = list(map(np.sort, draws))
         return self.estimators_features_
-
-    def _draw_features(self, data: TrainingSet, m: int) -> list[Array] | None:
-        size = self.max_features
-        if size == 1 and not isinstance(size, Integral):
-            return None
-        if len(getattr(data.X, "shape", ())) != 2 or is_slice_container(data.X):
-            raise ValueError(
-                f"max_features={size} picks columns, but X is not a table; pass "
-                "max_features=1.0."
-            )
-        d = data.X.shape[1]
-        check_number("max_features", size, 0, d)
-        count = int(size) if isinstance(size, Integral) else max(1, int(size * d))
-        rng = np.random.default_rng(derive_seed(self._seed, SUBSETS, 1))
-        return [np.sort(rng.choice(d, count, False)) for _ in range(m)]

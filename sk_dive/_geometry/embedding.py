@@ -8,12 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sk_dive._data.rows import (
-    chunks,
-    n_rows,
     numeric_view,
     own_copy,
+    row_chunks,
     take_columns,
-    take_rows,
 )
 from sk_dive._data.saving import Versioned
 from sk_dive._data.splits import holders
@@ -100,10 +98,8 @@ class Embedding(Versioned, BaseEstimator):
             return np.asarray(Z.toarray() if sparse.issparse(Z) else Z, np.float64)
         if self._map is None:
             return self._encoder.transform(X)
-        X = take_columns(X, self._columns)
-        parts = chunks(n_rows(X), 8 * len(self._map))
-        own = [X] if len(parts) == 1 else (take_rows(X, part) for part in parts)
-        return np.vstack([self._encoder.transform(rows) @ self._map for rows in own])
+        parts = row_chunks(take_columns(X, self._columns), 8 * len(self._map))
+        return np.vstack([self._encoder.transform(part) @ self._map for part in parts])
 
     def _features(self, X: Samples) -> Array:
         """Return the encoded columns, before any learned map has mixed them."""

@@ -12,11 +12,10 @@ from scipy import sparse
 from sk_dive._data.rows import (
     any_columns,
     categorical_columns,
-    chunks,
     columns_of,
     is_slice_container,
-    n_rows,
     numeric_view,
+    row_chunks,
     take_rows,
     to_float,
     with_columns,
@@ -25,7 +24,7 @@ from sk_dive._data.types import Array, Samples
 from sk_dive._geometry.reducer import MAX_WIDTH, Reducer
 from sk_dive.preprocessing import TableEncoder
 from sk_dive.preprocessing._cells import is_readable
-from sk_dive.preprocessing._parts import Numbers
+from sk_dive.preprocessing._parts import Vectors
 from sk_dive.preprocessing._reading import Reading, vector_width
 from sk_dive.preprocessing._written import POINT
 
@@ -118,10 +117,9 @@ class TableFeatures:
         return replace(features, reducer=reducer)
 
     def transform(self, X: Samples) -> Array:
-        X = _printed(X, self.printed)
-        parts = chunks(n_rows(X), self.encoder._width())
-        own = [X] if len(parts) == 1 else (take_rows(X, part) for part in parts)
-        return np.vstack([_dense(self.encoder.transform(x), self.reducer) for x in own])
+        parts = row_chunks(_printed(X, self.printed), self.encoder._width())
+        encoded = map(self.encoder.transform, parts)
+        return np.vstack([_dense(Z, self.reducer) for Z in encoded])
 
 
 def fit_features(
@@ -140,8 +138,8 @@ def fit_features(
 
 def _fences(numbers: Array, weight: Array, one_unit: bool) -> Array:
     """Compute the (2, n_features) ends of the values that are no outliers."""
-    robust = [Numbers.fit(column, weight) for column in numbers.T]
-    center, scale = np.array([(part.center, part.scale) for part in robust]).T
+    robust = Vectors.fit(numbers, weight)
+    center, scale = robust.center, robust.scale
     if one_unit and np.isfinite(scale).any():
         scale = np.maximum(scale, np.median(scale[np.isfinite(scale)]))
     with np.errstate(over="ignore"):

@@ -14,6 +14,7 @@ from sk_dive._data.rows import (
     is_slice_container,
     n_rows,
     own_copy,
+    row_chunks,
     take_columns,
     take_rows,
 )
@@ -111,8 +112,7 @@ def read_in_parts(
     A dataset's part is read here, once, for the embedding and for all the members.
     """
     if not is_slice_container(X):
-        parts = chunks(n_rows(X), cells)
-        return (X if len(parts) == 1 else take_rows(X, part) for part in parts)
+        return row_chunks(X, cells)
     from sk_dive._members.skorch.inputs import in_memory, row_size
 
     parts = chunks(len(X), max(cells, row_size(X) // 4))

@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 
 from sk_dive._data.keys import feature_keys
 from sk_dive._data.rows import (
+    has_columns,
     is_frame,
-    is_slice_container,
     n_rows,
     own_copy,
     series_of,
@@ -37,9 +37,9 @@ def used_columns(
     members: Sequence[Estimator], data: TrainingSet, seed: int
 ) -> Array | None:
     """Return the columns that reach any member's last step, or None for all."""
-    shape: tuple[int, ...] = getattr(data.X, "shape", ())
-    if len(shape) != 2 or sparse.issparse(data.X) or is_slice_container(data.X):
+    if sparse.issparse(data.X) or not has_columns(data.X):
         return None
+    n_columns = data.X.shape[1]
     # A constant stands in for a member that was never trained.
     members = [
         m for m in members if not isinstance(m, DummyClassifier | DummyRegressor)
@@ -50,10 +50,10 @@ def used_columns(
         for m in members
         for steps in _chains(m)
     ]
-    if shape[1] > _MAX_COLUMNS or not all(steps for steps, _ in chains):
+    if n_columns > _MAX_COLUMNS or not all(steps for steps, _ in chains):
         return None
     data = data.subset(np.random.default_rng(seed).permutation(len(data))[:_MANY])
-    unused, tested = list(range(shape[1])), set()
+    unused, tested = list(range(n_columns)), set()
     with warnings.catch_warnings(action="ignore"):
         for steps, fitted in chains:
             if not fitted:
@@ -63,7 +63,7 @@ def used_columns(
                 unused = _unused(steps, fitted, data, unused)
             if not unused:
                 return None
-    used = np.setdiff1d(np.arange(shape[1]), unused)
+    used = np.setdiff1d(np.arange(n_columns), unused)
     return used if len(used) else None
 
 
@@ -94,9 +94,8 @@ def _unused(
     y = data.task.decode(data.y)
     while steps:
         try:
-            found = _ignored(
-                steps if fitted else _fit(steps, data.X, y), data.X, columns
-            )
+            ready = steps if fitted else _fit(steps, data.X, y)
+            found = _ignored(ready, data.X, columns)
             if fitted or not found:
                 return found
             others = (_fit(steps, data.X, np.roll(y, k, axis=0)) for k in (1, 2, 3))

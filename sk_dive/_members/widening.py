@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from sk_dive._data.rows import columns_of, is_slice_container
+from sk_dive._data.rows import columns_of, has_columns
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
 
@@ -79,7 +79,7 @@ def _one_of_each(columns: list[Array], order: Array) -> Array:
     picked = [order[:1]]
     for column in columns:
         first = np.unique(column[order], return_index=True)[1]
-        if _may_be_categories(len(first), len(order)):
+        if len(first) <= min(_MAX_CATEGORIES, len(order) // 2):
             picked.append(order[first])
     return np.concatenate(sorted(picked, key=len))
 
@@ -88,12 +88,8 @@ def _distinct(rows: Array) -> Array:
     return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
 
-def _may_be_categories(n_values: int, n_samples: int) -> bool:
-    return n_values <= min(_MAX_CATEGORIES, n_samples // 2)
-
-
 def _columns(X: Samples) -> list[Array]:
     """Return a dense table's columns, with objects as strings. Other X has none."""
-    if len(getattr(X, "shape", ())) != 2 or sparse.issparse(X) or is_slice_container(X):
+    if sparse.issparse(X) or not has_columns(X):
         return []
     return [c.astype(str) if c.dtype.kind in "OS" else c for c in columns_of(X)]

@@ -1,14 +1,11 @@
 """What the classic ensembles share: an atomic fit, input checks and prediction."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
 from sk_dive._data.params import draw_seed
-from sk_dive._data.rows import chunks, n_rows, take_rows
-from sk_dive._data.types import Array, Estimator, Samples, Seed
+from sk_dive._data.types import Estimator, Samples, Seed
 from sk_dive._ensemble.nested import MetaEstimator
 from sk_dive._ensemble.tasks import ProbabilityClassifier
 from sk_dive._members.kinds import is_frozen
@@ -76,14 +73,6 @@ class ClassicPredictor(ClassicEnsemble):
 
 class ClassicClassifier(ProbabilityClassifier, ClassicPredictor):
     """A classic ensemble that gives probabilities."""
-
-
-def in_chunks(answer: Callable[[Samples], Array], X: Samples, cells: int) -> Array:
-    """Answer in bounded memory, where one sample takes ``cells`` numbers."""
-    parts = chunks(n_rows(X), cells)
-    if len(parts) == 1:
-        return answer(X)
-    return np.concatenate([answer(take_rows(X, part)) for part in parts])
 
 
 def one_template(name: str, spec: Any) -> Estimator:

@@ -8,12 +8,13 @@ from scipy.special import softmax
 from sklearn.tree import DecisionTreeClassifier
 
 from sk_dive._data.params import check_choice, check_number, derive_seed
+from sk_dive._data.rows import in_chunks
 from sk_dive._data.task import Task
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.starts import bootstrap
 from sk_dive._members.answers import member_outputs
-from sk_dive.classic._base import ClassicClassifier, in_chunks
+from sk_dive.classic._base import ClassicClassifier
 from sk_dive.classic._training import EarlyStopping, can_weigh, during, train
 
 #: Errors are kept this far from 0 and from chance, where rounding would decide.

@@ -11,12 +11,12 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from sk_dive._data.rows import to_float
+from sk_dive._data.rows import in_chunks, to_float
 from sk_dive._data.task import Classification
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.copies import seeded
 from sk_dive._members.kinds import is_frozen
-from sk_dive.classic._base import ClassicClassifier, in_chunks
+from sk_dive.classic._base import ClassicClassifier
 
 _FORESTS = RandomForestClassifier, ExtraTreesClassifier, DecisionTreeClassifier
 _TEST = np.dtype([("feature", "i4"), ("threshold", "f8"), ("missing_left", "?")])

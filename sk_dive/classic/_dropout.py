@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from sk_dive._data.params import check_number, derive_seed
+from sk_dive._data.rows import in_chunks
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.kinds import is_net
 from sk_dive._members.members import Members
 from sk_dive._members.trainer import Subset
-from sk_dive.classic._base import ClassicClassifier, in_chunks, one_template
+from sk_dive.classic._base import ClassicClassifier, one_template
 
 
 class DropoutEnsembleClassifier(ClassicClassifier):

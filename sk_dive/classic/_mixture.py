@@ -6,13 +6,14 @@ import numpy as np
 from scipy.special import softmax
 
 from sk_dive._data.params import check_number, derive_seed
+from sk_dive._data.rows import in_chunks
 from sk_dive._data.types import Array, Samples, Seed
 from sk_dive._geometry.encoding import fit_features
 from sk_dive._geometry.reducer import MAX_WIDTH
 from sk_dive._members.answers import member_outputs
 from sk_dive._members.kinds import is_net
 from sk_dive._members.members import Members
-from sk_dive.classic._base import ClassicClassifier, in_chunks
+from sk_dive.classic._base import ClassicClassifier
 
 
 class MixtureOfExpertsClassifier(ClassicClassifier):

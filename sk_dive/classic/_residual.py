@@ -1,7 +1,6 @@
 """Gradient boosting over any regressor."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,15 @@ from sklearn.base import RegressorMixin
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import column_or_1d
 
+from sk_dive._data.checks import check_max_features
 from sk_dive._data.params import check_choice, check_number, derive_seed
-from sk_dive._data.rows import is_slice_container
+from sk_dive._data.rows import in_chunks
 from sk_dive._data.task import Regression
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._ensemble.tasks import ScoresTensors
 from sk_dive._members.answers import member_outputs
-from sk_dive.classic._base import ClassicClassifier, ClassicPredictor, in_chunks
+from sk_dive.classic._base import ClassicClassifier, ClassicPredictor
 from sk_dive.classic._losses import (
     AbsoluteError,
     LogLoss,
@@ -97,7 +97,9 @@ class _ResidualBoosting(ClassicPredictor):
         rng = np.random.default_rng(derive_seed(self._seed, stage))
         size = max(1, int(self.subsample * len(data)))
         weight = data.weight * (rng.permutation(len(data)) < size)
-        features = self._draw_features(data.X, rng)
+        features = None
+        if count := check_max_features(self.max_features, data.X):
+            features = np.sort(rng.choice(data.X.shape[1], count, replace=False))
         members, steps = [], []
         for column in self._columns:
             residual = loss.residual(data.y, scores, column)
@@ -109,21 +111,6 @@ class _ResidualBoosting(ClassicPredictor):
             steps.append(self.learning_rate * step)
             scores[:, column] += steps[-1] * direction
         return members, np.array(steps), features
-
-    def _draw_features(self, X: Samples, rng: np.random.Generator) -> Array | None:
-        size, is_count = self.max_features, isinstance(self.max_features, Integral)
-        if not is_count:
-            check_number("max_features", size, 0, 1, above=True)
-            if size == 1:
-                return None
-        if len(getattr(X, "shape", ())) != 2 or is_slice_container(X):
-            raise ValueError(
-                f"max_features={size} picks columns, but X is not a table; pass "
-                "max_features=1.0."
-            )
-        count = size if is_count else max(1, int(size * X.shape[1]))
-        check_number("max_features", count, 1, X.shape[1], integer=True)
-        return np.sort(rng.choice(X.shape[1], int(count), replace=False))
 
     def _change(
         self, members: list[Estimator], steps: Array, features: Any, X: Samples
@@ -262,23 +249,6 @@ class ResidualBoostingClassifier(ClassicClassifier, _ResidualBoosting):
     ----------
     estimator : regressor or list of regressors, default=None
         The member; a list is cycled over the stages. None is a tree of depth 3.
-    n_estimators : int, default=100
-        The most stages.
-    learning_rate : float, default=0.1
-        The shrinkage of each member's weight.
-    subsample : float, default=1.0
-        The share of the samples that a stage trains on, drawn without replacement.
-    max_features : int or float, default=1.0
-        The number, or the share, of the features that a stage sees.
-    n_iter_no_change : int, default=None
-        Stop after this many stages without a fall in validation loss, and keep
-        those up to the best. None sets no samples aside.
-    validation_fraction : float, default=0.1
-        The share of the samples that is set aside for that.
-    tol : float, default=1e-4
-        The least change that counts as a fall.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the members, the subsampling and the validation split.
 
     Attributes
     ----------
@@ -288,14 +258,13 @@ class ResidualBoostingClassifier(ClassicClassifier, _ResidualBoosting):
         For each stage that was kept, a member a class, or one for two classes.
     estimator_weights_ : ndarray of shape (n_stages_kept, n_members_a_stage)
         Their weights, after shrinkage.
-    estimators_features_ : list of ndarray or None
-        Each stage's columns of X, or None if all see them all.
-    validation_scores_ : ndarray of shape (n_stages,)
-        Minus the validation loss after each stage; empty without early stopping.
     classes_ : ndarray of shape (n_classes,)
         The labels.
-    n_features_in_ : int
-        The number of features.
+
+    See Also
+    --------
+    ResidualBoostingRegressor : Describes all the other parameters and attributes.
+        Only ``loss`` is missing here.
 
     Examples
     --------
