@@ -22,6 +22,16 @@ _SAVED_NET = "net_on_device"
 _DEPTH = 3
 
 
+def is_net(value: Any) -> bool:
+    """Tell whether a value is a skorch net, without importing torch."""
+    return any(kind.__module__ == "skorch.net" for kind in type(value).__mro__)
+
+
+def is_tensor(value: Any) -> bool:
+    """Tell whether a value is a tensor, without importing torch."""
+    return hasattr(type(value), "untyped_storage")
+
+
 def has_device(device: Any) -> bool:
     """Tell whether torch can use this device here."""
     import torch
@@ -38,7 +48,7 @@ def has_device(device: Any) -> bool:
 
 def on_host(value: Any) -> Any:
     """Return a tensor, wherever it is, as an array, and other values as they are."""
-    if not hasattr(type(value), "untyped_storage"):  # a tensor, without importing torch
+    if not is_tensor(value):
         return value
     narrow = value.is_floating_point() and value.element_size() < 4
     return (value.float() if narrow else value).numpy(force=True)
@@ -83,8 +93,7 @@ def pack_nets(value: Any, depth: int = _DEPTH) -> Any:
     skorch's own loading falls back only if there is no CUDA at all, and it would save
     the frozen weights that nets share once for each.
     """
-    is_net = any(kind.__module__ == "skorch.net" for kind in type(value).__mro__)
-    if not is_net:
+    if not is_net(value):
         return _inside(pack_nets, value, depth)
     frozen, key = frozen_snapshots(value), "cuda_dependent_attributes_"
     if not frozen and str(value.device).startswith(("cpu", "None")):

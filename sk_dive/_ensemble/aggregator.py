@@ -192,6 +192,7 @@ def _training_answers(aggregator: Any, shown: Shown) -> Array:
         return mix(outputs, aggregator.select(shown.Z), aggregator.mixing)
     distances, indices = aggregator.index_.graph(aggregator.n_neighbors + 1)
     twinned = distances[:, [1]] == 0
-    others = (np.where(twinned, a[:, :-1], a[:, 1:]) for a in (distances, indices))
-    near = Neighborhood.of(next(others), next(others), shown.pairs, shown.pairs)
+    distances = np.where(twinned, distances[:, :-1], distances[:, 1:])
+    indices = np.where(twinned, indices[:, :-1], indices[:, 1:])
+    near = Neighborhood.of(distances, indices, shown.pairs, shown.pairs)
     return mix(outputs, aggregator._weigh(near), aggregator.mixing)

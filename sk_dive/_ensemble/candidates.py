@@ -93,10 +93,11 @@ def candidates(
 
 def router(folds: Sequence[FoldOutputs], scorer: Scorer) -> Candidate:
     """Return the best router by local loss."""
-    alike = zip(*map(_routers, folds), strict=True)
-    return best_of(
-        [(own[0][0], np.vstack([a for _, a in own])) for own in alike], scorer
-    )
+    answered = []
+    for by_fold in zip(*map(_routers, folds), strict=True):
+        routers, answers = zip(*by_fold, strict=True)
+        answered.append((routers[0], np.vstack(answers)))
+    return best_of(answered, scorer)
 
 
 def _answer(aggregator: BaseAggregator, fold: FoldOutputs) -> Array:

@@ -44,11 +44,9 @@ class Probe:
         # A net can answer before it trains, which shows how its module is now built.
         if nets := [i for i, entry in enumerate(context.entries) if is_net(entry)]:
             features = setup.features and [setup.features[i] for i in nets]
-            setup = replace(setup, features=features, params=None)
-            setup = replace(setup, reset_weights=bool(setup.reset_weights))
-            with Members(
-                [context.entries[i] for i in nets], self._data, 0, setup
-            ) as own:
+            reset = bool(setup.reset_weights)
+            setup = replace(setup, features=features, params=None, reset_weights=reset)
+            with Members(context.templates(nets), self._data, 0, setup) as own:
                 self._fresh = own.outputs(rows, np.ones(len(nets), dtype=bool)).ravel()
 
     def outputs(self, progress: Progress) -> Array:
@@ -92,7 +90,9 @@ class Checkpoint:
         if self._saved:
             progress, before = self._saved
             now = self._probe.outputs(progress)
-            if now.shape == before.shape and np.allclose(now, before, 1e-5, 1e-7, True):
+            if now.shape == before.shape and np.allclose(
+                now, before, atol=1e-7, equal_nan=True
+            ):
                 return progress
         return Progress(self.seed)
 

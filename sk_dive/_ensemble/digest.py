@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sk_dive._data.devices import is_tensor, on_host
 from sk_dive._data.rows import chunks, column_labels, columns_of, is_frame, series_of
 from sk_dive._members.kinds import is_net
 
@@ -65,15 +66,10 @@ def _parts(value: Any) -> list[Any]:
         value = value.tocsr()
         return [value.shape, value.data, value.indices, value.indptr]
     if is_frame(value):
-        return [
-            column_labels(value),
-            [repr(s.dtype) for s in series_of(value)],
-            columns_of(value),
-        ]
-    if hasattr(type(value), "untyped_storage"):  # a tensor
-        wide = value.float() if value.is_floating_point() else value
-        plain = value if value.element_size() >= 4 else wide
-        return [str(value.dtype), value.requires_grad, plain.numpy(force=True)]
+        dtypes = [repr(series.dtype) for series in series_of(value)]
+        return [column_labels(value), dtypes, columns_of(value)]
+    if is_tensor(value):
+        return [str(value.dtype), value.requires_grad, on_host(value)]
     if is_net(value):
         return [type(value), vars(value)]
     if isinstance(value, type | types.FunctionType | types.CodeType):
@@ -101,9 +97,9 @@ def _code_parts(value: Any) -> list[Any]:
 
 def _is_users(function: Any) -> bool:
     """Leave out installed code: torch rewrites an optimiser's class on first use."""
-    return inspect.isfunction(
-        function
-    ) and not function.__code__.co_filename.startswith(_INSTALLED)
+    if not inspect.isfunction(function):
+        return False
+    return not function.__code__.co_filename.startswith(_INSTALLED)
 
 
 def _settings_of(function: Any) -> list[Any]:

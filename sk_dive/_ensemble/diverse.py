@@ -49,10 +49,6 @@ class DiverseEnsemble(StagedEnsemble):
     samples_per_estimator: int | None
     init_: str | None
 
-    @property
-    def _most_samples(self) -> int | None:
-        return self.samples_per_estimator
-
     def _check_params(self) -> None:
         super()._check_params()
         bound = self.samples_per_estimator
@@ -85,11 +81,9 @@ class DiverseEnsemble(StagedEnsemble):
         return plans.diverse(*args)
 
     def _batch_recipe(self, context: Context) -> Recipe:
-        params = self.get_params(deep=False)
         places = range(self._n_members(context.n_samples))
-        return curriculum(
-            params, places, context.templates(places), opens=not context.warm
-        )
+        params, members = self.get_params(deep=False), context.templates(places)
+        return curriculum(params, places, members, opens=not context.warm)
 
     def _as_trained(self, entries: list[Estimator]) -> list[Estimator]:
         entries = [training_by(entry, self._loss) for entry in entries]

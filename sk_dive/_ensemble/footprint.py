@@ -14,12 +14,9 @@ def check_footprint(
     bound: int | None,
 ) -> None:
     """Refuse a recipe that is too large, naming its largest part."""
-    m, curriculum, aggregator = (
-        len(recipe.places),
-        recipe.curriculum,
-        aggregator or LocalLoss(),
-    )
-    n, width, n_neighbors = len(data), m, curriculum.n_neighbors if curriculum else 0
+    n, m, curriculum = len(data), len(recipe.places), recipe.curriculum
+    n_neighbors = curriculum.n_neighbors if curriculum else 0
+    aggregator, width = aggregator or LocalLoss(), m
     if curriculum and bound:
         width = min(m, max(N_MEMBERS, *curriculum.estimators_per_sample))
     cells = (width if reads_shortlists(aggregator) else m) * data.task.n_outputs

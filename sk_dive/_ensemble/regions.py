@@ -43,9 +43,8 @@ class Regions:
         if init == "bootstrap":
             priority = rng.random(self.home.shape)
         elif init == "cells" and y.ndim == 1:
-            priority = rng.random((y.max() + 1, self.pairs.n_members))[
-                y[:, None], members
-            ]
+            by_class = rng.random((y.max() + 1, self.pairs.n_members))
+            priority = by_class[y[:, None], members]
         else:
             priority = -self.distance
         priority = np.where(self.home, np.inf, priority)
@@ -69,9 +68,8 @@ class BoundedCurriculum(Curriculum):
 
     def weights(self, assignment: Array) -> Array:
         weights = super().weights(assignment)  # Background takes the room that is left.
-        return weights * self.pairs.at_most(
-            self.regions.bound, weights > 0, 1 * assignment
-        )
+        kept = self.pairs.at_most(self.regions.bound, weights > 0, 1 * assignment)
+        return weights * kept
 
 
 def capped(weights: Array, bound: int | None, seed: int) -> Array:
@@ -79,9 +77,8 @@ def capped(weights: Array, bound: int | None, seed: int) -> Array:
     if bound is None:
         return weights
     chance = np.random.default_rng(seed).random(weights.shape)
-    return weights * Pairs.complete(weights.shape[1]).at_most(
-        bound, weights > 0, chance
-    )
+    pairs = Pairs.complete(weights.shape[1])
+    return weights * pairs.at_most(bound, weights > 0, chance)
 
 
 def random_subsets(n: int, width: int, bound: int, seed: int) -> Regions:
@@ -136,6 +133,5 @@ def _equal_cells(
         direction = some[order[len(some) * n_low // n_cells :]].mean(axis=0)
     order = np.argsort(Z[rows] @ direction, kind="stable")
     low, high = np.split(rows[order], [len(rows) * n_low // n_cells])
-    return _equal_cells(Z, low, n_low, rng) + _equal_cells(
-        Z, high, n_cells - n_low, rng
-    )
+    cells = _equal_cells(Z, low, n_low, rng)
+    return cells + _equal_cells(Z, high, n_cells - n_low, rng)

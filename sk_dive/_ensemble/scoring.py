@@ -54,7 +54,7 @@ class Scoring:
     params: Mapping[str, Any] = field(default_factory=dict)
 
     def on(self, folds: Sequence[Fold]) -> "Scorer":
-        return Scorer(folds, self.scoring, self.members, self.params)
+        return Scorer(folds, self)
 
 
 class Scorer:
@@ -62,29 +62,22 @@ class Scorer:
 
     Greater is better. The user's scorer states an aim of its own, so it gets the sample
     weights and not the class weights, as it would in a grid search. Without one,
-    numbers get the task's loss. If none of the ``members`` has probabilities, the
+    numbers get the task's loss. If none of the members has probabilities, the
     logarithm of those that are made up for them says little, so they get the Brier
     score.
     """
 
-    def __init__(
-        self,
-        folds: Sequence[Fold],
-        scoring: Any,
-        members: Sequence[Estimator] = (),
-        params: Mapping[str, Any] | None = None,
-    ) -> None:
+    def __init__(self, folds: Sequence[Fold], scoring: Scoring) -> None:
         self.folds, parts = folds, [fold.validation for fold in folds]
         self.task = parts[0].task
         self.y = np.concatenate([part.y for part in parts])
         self.weight = np.concatenate([part.weight for part in parts])
         self.calibration_weight = np.concatenate(list(map(_calibration_weight, folds)))
         self.n_samples = sum(part.n_repeated for part in parts)
-        self._brier = bool(members) and not any(
-            hasattr(m, "predict_proba") for m in members
-        )
-        self.is_users = scoring is not None
-        self._scorer = check_scorer(scoring)
+        has_proba = [hasattr(member, "predict_proba") for member in scoring.members]
+        self._brier = bool(has_proba) and not any(has_proba)
+        self._scorer = check_scorer(scoring.scoring)
+        self.is_users = self._scorer is not None
         self._fold = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         unit = np.concatenate([units(part) for part in parts])
         self._block = fold_numbers(self.y, unit, _BLOCKS, 0)
@@ -94,8 +87,8 @@ class Scorer:
             self._baseline = self.task.loss.baseline(targets)
         if self._scorer:
             self._X, self._rows, self._own_weight = _unmerged(parts)
-            self._params = _scorer_params(params or {}, parts)
-            self._check_scorer(scoring)
+            self._params = _scorer_params(scoring.params, parts)
+            self._check_scorer(scoring.scoring)
 
     def score(self, answer: Array) -> float:
         """Return the score that chooses: the scorer's, or else minus the loss."""
@@ -113,9 +106,8 @@ class Scorer:
         if len(blocks) < 2:
             return np.array([np.nan])
         if self._scorer:
-            return np.array(
-                [self._ask_scorer(answer, self._block != b) for b in blocks]
-            )
+            scores = [self._ask_scorer(answer, self._block != b) for b in blocks]
+            return np.array(scores)
         weights = self.weight * self.losses(answer), self.weight
         loss, weight = (np.bincount(self._block, own)[blocks] for own in weights)
         return (loss - loss.sum()) / (weight.sum() - weight)
@@ -125,16 +117,14 @@ class Scorer:
         if self._scorer:
             return self.score(answer)
         if self.y.ndim == 1:
-            return float(
-                np.average(answer.argmax(axis=1) == self.y, weights=self.weight)
-            )
+            right = answer.argmax(axis=1) == self.y
+            return float(np.average(right, weights=self.weight))
 
         def r2(kept: Array) -> float:
-            if not np.ptp(self.y[kept]) and not kept.all():
+            y, weight = self.y[kept], self.weight[kept]
+            if not np.ptp(y) and not kept.all():
                 return np.nan
-            return float(
-                r2_score(self.y[kept], answer[kept], sample_weight=self.weight[kept])
-            )
+            return float(r2_score(y, answer[kept], sample_weight=weight))
 
         return self._by_fold(r2)
 
@@ -190,9 +180,8 @@ class Scorer:
                 return (answer**2).sum(axis=1) - 2 * truth + 1
             return -np.log(np.maximum(truth, _LEAST_PROBABILITY))
         # Within the targets' range, so that no wild answer to an outlier decides alone.
-        return (loss(self.y, np.clip(answer, *self._range)) / self._baseline).mean(
-            axis=1
-        )
+        answer = np.clip(answer, *self._range)
+        return (loss(self.y, answer) / self._baseline).mean(axis=1)
 
     def _ask_scorer(self, answer: Array, kept: Array) -> float:
         """Return NaN for an answer that has no score, such as a deviance below 0."""
@@ -211,32 +200,25 @@ class Scorer:
         # Not every scorer takes weights, so it gets none that the user did not give.
         if np.ptp(self._own_weight) and not _refuses_weights(self._scorer):
             params["sample_weight"] = weight
+        ask = partial(self._scorer, **params)
+        answered = X, answer[rows], self.task
         with warnings.catch_warnings(action="ignore"):  # They would come for every try.
             if self.y.ndim == 2:
-                return float(
-                    self._scorer(_Regressor(X, answer[rows], self.task), X, y, **params)
-                )
+                return float(ask(_Regressor(*answered), X, y))
             # Metrics refuse a column for a class that y lacks, unless given its label.
-            model, present = (
-                _Classifier(X, answer[rows], self.task),
-                np.unique(self.y[rows]),
-            )
-            if 1 < len(present) < self.task.n_outputs:
+            if 1 < len(present := np.unique(self.y[rows])) < self.task.n_outputs:
                 with suppress(ValueError):
-                    narrow = _Classifier(X, answer[rows], self.task, present)
-                    return float(self._scorer(narrow, X, y, **params))
-            return float(self._scorer(model, X, y, **params))
+                    return float(ask(_Classifier(*answered, present), X, y))
+            return float(ask(_Classifier(*answered), X, y))
 
 
 def _constant(data: TrainingSet) -> Array:
     """Return the classes' shares, or the constant that has the least loss."""
     if (loss := data.task.loss) is None:
         return shares(np.bincount(data.y, data.weight, data.task.n_outputs))
-    if loss.level is not None:
-        return np.array(
-            [weighted_quantile(y, data.weight, loss.level) for y in data.y.T]
-        )
-    return np.average(data.y, axis=0, weights=data.weight)
+    if loss.level is None:
+        return np.average(data.y, axis=0, weights=data.weight)
+    return np.array([weighted_quantile(y, data.weight, loss.level) for y in data.y.T])
 
 
 def _refuses_weights(scorer: Any) -> bool:

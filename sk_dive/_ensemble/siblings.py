@@ -36,17 +36,15 @@ class PlainEnsemble(StagedEnsemble):
     def _plan(self, context: Context, earlier: EarlierFit | None) -> Plan:
         """Let validation stop members if the aggregator or their epochs are "auto"."""
         whole, members = self._batch_recipe(context), context.entries
-        nets = [m.max_epochs for m in members if is_default_net(m)]
-        if is_auto(self.steps_per_cycle) and any(
-            map(is_auto, [self.aggregator, *nets])
-        ):
+        epochs = [member.max_epochs for member in members if is_default_net(member)]
+        may_stop = is_auto(self.aggregator) or any(map(is_auto, epochs))
+        if may_stop and is_auto(self.steps_per_cycle):
             return Plan(whole, [stopping(whole, members, context.n_samples)])
         return Plan.of(whole)
 
     def _batch_recipe(self, context: Context) -> Recipe:
-        return plain(
-            range(self._n_members(context.n_samples)), *self._start(), self.n_stages
-        )
+        places = range(self._n_members(context.n_samples))
+        return plain(places, *self._start(), self.n_stages)
 
     def _set_model(self, model: Model, *, warm: bool) -> None:
         super()._set_model(model, warm=warm)
@@ -152,16 +150,15 @@ class RandInitEnsembleClassifier(EnsembleClassifier, PlainEnsemble):
         """
         super()._set_model(model, warm=warm)
         some = model.lead.data.subset(np.arange(min(len(model.lead.data), 1000)))
-        outputs, seen = self._outputs(some.X), dict[tuple[int, bytes], int]()
-        for index in np.flatnonzero(
-            member_losses(outputs, some.y).max(axis=0) > _MEMORISED
-        ).tolist():
-            key = id(self._member_entries()[index]), outputs[:, index].tobytes()
-            if seen.setdefault(key, index) != index and not is_frozen(
-                model.members[index]
-            ):
+        outputs, entries = self._outputs(some.X), self._member_entries()
+        errs = member_losses(outputs, some.y).max(axis=0) > _MEMORISED
+        first_with: dict[tuple[int, bytes], int] = {}
+        for index in np.flatnonzero(errs).tolist():
+            key = id(entries[index]), outputs[:, index].tobytes()
+            first = first_with.setdefault(key, index)
+            if first != index and not is_frozen(model.members[index]):
                 warnings.warn(
-                    f"Members {seen[key]} and {index} came out alike, since they "
+                    f"Members {first} and {index} came out alike, since they "
                     "differ only in a seed that has no effect; use a member with "
                     "randomness, or BaggingEnsembleClassifier.",
                     UserWarning,
@@ -176,10 +173,7 @@ class BaggingEnsembleClassifier(EnsembleClassifier, PlainEnsemble):
     Parameters
     ----------
     estimator : classifier, list or "tabular", default=None
-        The member: any scikit-learn compatible classifier, pipeline or skorch net. None
-        means :class:`sk_dive.nets.DefaultNetClassifier`. A list of classifiers or of
-        (name, classifier) pairs is cycled, and pairs are searched as ``name__param``.
-        "tabular" is the list for raw tables in :mod:`sk_dive.presets`.
+        The member, or a list that is cycled, as in :class:`RandInitEnsembleClassifier`.
     n_estimators : int, default=10
         The number of members.
     max_samples : int or float, default=1.0

@@ -122,7 +122,7 @@ class StagedEnsemble(BaseEnsemble):
 
     @property
     def _most_samples(self) -> int | None:
-        return None
+        return getattr(self, "samples_per_estimator", None)
 
     @property
     def _spec(self) -> Any:
@@ -248,8 +248,8 @@ class StagedEnsemble(BaseEnsemble):
         with self._restored_on_error():
             members, earlier = self._templates(), self._earlier_fit()
             old: Replay | None = getattr(self, "_replay", None)
-            known = getattr(self, "_task", None)
-            task = declared_task(classes, known) if is_classifier(self) else None
+            task = getattr(self, "_task", None)
+            task = declared_task(classes, task) if is_classifier(self) else None
             if earlier is None:
                 batch = self._prepare(members, X, y, sample_weight, task=task)
                 self._split_seed = self._seed
@@ -273,9 +273,9 @@ class StagedEnsemble(BaseEnsemble):
                 return self
 
             known = self._class_weighted(now.known)
-            data = (
-                known if awaited else now.training.with_class_weight(known.class_weight)
-            )
+            data = known
+            if not awaited:
+                data = now.training.with_class_weight(known.class_weight)
             param = self._aggregator_param(earlier and earlier.aggregator)
             split = Split(data)
             if param.calibrates:
@@ -285,13 +285,11 @@ class StagedEnsemble(BaseEnsemble):
             plan = Plan.of(self._batch_recipe(context))
             rules = Rules(param, self._scoring({}, data))
             self._search(plan, rules, context, split, earlier)
-            # A batch that validates nothing cannot tell the mean either.
-            chosen = (
-                self.aggregator_
-                if split.folds
-                else param.unvalidated(specialists=self._specialists)
-            )
-            self._fit_aggregator(chosen, known, keeps_mean=bool(split.folds))
+            # Only an aggregator that was validated has its mean corrected.
+            chosen, validated = self.aggregator_, bool(split.folds)
+            if not validated:
+                chosen = param.unvalidated(specialists=self._specialists)
+            self._fit_aggregator(chosen, known, keeps_mean=validated)
             self._awaited, self._stopped = 0, False
         return self
 
@@ -530,5 +528,6 @@ class StagedEnsemble(BaseEnsemble):
         self._check_params()
         self._check_usable()
         spec, m = self._usable, self._n_members(1)
-        spec = spec if self._spec is self.estimator else spec[:m]  # a preset
+        if self._spec is not self.estimator:  # A preset is cut to fit, unlike a list.
+            spec = spec[:m]
         return templates(spec, m, labels=is_classifier(self))

@@ -74,16 +74,15 @@ class Split:
 
 def check_cv(cv: Any, *, also: Collection[str] = ()) -> None:
     """Require a number of folds, a splitter, or pairs of positions."""
-    if isinstance(cv, Integral):
-        return check_number("cv", cv, 2, integer=True)
     folds = not isinstance(cv, str | type) and (hasattr(cv, "split") or np.iterable(cv))
-    if not (folds or (isinstance(cv, str) and cv in also)):
+    if isinstance(cv, Integral):
+        check_number("cv", cv, 2, integer=True)
+    elif not (folds or (isinstance(cv, str) and cv in also)):
         names = "".join(f"{name!r}, " for name in also)
         raise ValueError(
             f"cv={cv!r} is not valid; pass {names}a number of folds, a splitter such "
             "as KFold(3), or a list of (train, test) positions."
         )
-    return None
 
 
 def given_split(data: TrainingSet, validation: TrainingSet) -> Split:
@@ -220,6 +219,7 @@ def _side(data: TrainingSet, rows: Array, weight: Array) -> TrainingSet:
 
 
 def against_rest(data: TrainingSet, rows: Array) -> Rows:
+    """Return the fold that validates on these rows. Common ones also train."""
     return np.setdiff1d(np.arange(len(data)), rows[~common(data)[rows]]), rows
 
 

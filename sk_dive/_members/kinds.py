@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sk_dive._data.checks import Needs
+from sk_dive._data.devices import is_net
 from sk_dive._data.params import check_number
 from sk_dive._data.types import Estimator
 from sk_dive.preprocessing import TableEncoder
@@ -51,11 +52,6 @@ def unthresholded(model: Estimator) -> Estimator:
     return model
 
 
-def is_net(member: Estimator) -> bool:
-    """Tell whether a member is a skorch net, without importing torch."""
-    return any(kind.__module__ == "skorch.net" for kind in type(member).__mro__)
-
-
 def holds_net(member: Estimator) -> bool:
     """Tell whether a member has a skorch net inside it, at any depth."""
     return any(map(is_net, parts_of(member)))
@@ -84,11 +80,12 @@ def is_incremental(member: Estimator) -> bool:
         return True
     if is_frozen(member) or not hasattr(member, "partial_fit"):
         return False
+    parts = parts_of(member)
     # Each call to an ensemble's partial_fit is a whole curriculum, and not a step.
-    if any(hasattr(part, "replay_size") for part in parts_of(member)):
+    if any(hasattr(part, "replay_size") for part in parts):
         return False
     # Naive Bayes only counts: it would count a row at each visit, and forget none.
-    if any(hasattr(part, "predict_joint_log_proba") for part in parts_of(member)):
+    if any(hasattr(part, "predict_joint_log_proba") for part in parts):
         return False
     return not (
         any(params_named(member, "early_stopping").values())
@@ -169,7 +166,7 @@ def is_fitted_by_steps(member: Estimator, params: Collection[str]) -> bool:
         type(member) is Pipeline
         and (bool(params) or reads_tables(member))
         and set(params) <= {"sample_weight"}
-        and not _requests_weights(member, "fit")
+        and not _requests_weights(member)
     )
     return unrouted or takes_validation(member) or takes_encoded(member)
 
@@ -187,7 +184,7 @@ def counts_rows(member: Estimator) -> bool:
         "min_child_samples": 1,
         "class_weight": None,
     }
-    unweighted = (not _names_weights(step.fit) for step in transformers(member))
+    unweighted = (not _names_weights(step) for step in transformers(member))
     return any(unweighted) or any(
         value != harmless[name] and not isinstance(value, dict)
         for key, value in member.get_params(deep=True).items()
@@ -207,11 +204,11 @@ def params_named(member: Estimator, name: str) -> dict[str, Any]:
     return {key: params[key] for key in params if key.rpartition("__")[2] == name}
 
 
-def takes_weights(member: Estimator, method: str = "fit") -> bool:
-    """Tell whether ``method`` accepts ``sample_weight``."""
+def takes_weights(member: Estimator) -> bool:
+    """Tell whether ``fit`` accepts ``sample_weight``."""
     if is_fitted_by_steps(member, ["sample_weight"]):
         member = last_step(member)
-    return _names_weights(getattr(member, method)) or _requests_weights(member, method)
+    return _names_weights(member) or _requests_weights(member)
 
 
 def needs_of(members: Sequence[Estimator]) -> Needs:
@@ -234,13 +231,13 @@ def needs_of(members: Sequence[Estimator]) -> Needs:
     return Needs(numbers, finite, dense)
 
 
-def _names_weights(method: Any) -> bool:
-    return "sample_weight" in signature(method).parameters
+def _names_weights(model: Estimator) -> bool:
+    return "sample_weight" in signature(model.fit).parameters
 
 
-def _requests_weights(member: Estimator, method: str) -> bool:
+def _requests_weights(member: Estimator) -> bool:
     return get_config()["enable_metadata_routing"] and bool(
-        get_routing_for_object(member).consumes(method, ["sample_weight"])
+        get_routing_for_object(member).consumes("fit", ["sample_weight"])
     )
 
 

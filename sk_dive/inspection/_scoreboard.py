@@ -10,7 +10,7 @@ from sk_dive._data.checks import encode, task_of
 from sk_dive._data.rows import take_rows
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
-from sk_dive._ensemble.scoring import Scorer, standard_error
+from sk_dive._ensemble.scoring import Scoring, standard_error
 from sk_dive._ensemble.validation import Fold, Rows
 from sk_dive.inspection._answers import true_proba
 from sk_dive.inspection._controls import Outcome
@@ -41,7 +41,7 @@ class Scoreboard:
         )
         wanted = {"score": scoring, "r2": None if labels else "r2"}
         self._scorers = {
-            name: Scorer([Fold(tested, tested)], scorer)
+            name: Scoring(scorer).on([Fold(tested, tested)])
             for name, scorer in wanted.items()
             if scorer is not None
         }
