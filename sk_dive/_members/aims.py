@@ -63,10 +63,8 @@ def members_class_weight(
     members: Sequence[Estimator], data: TrainingSet, seed: int
 ) -> Any:
     """Return the class weights that all these classifiers have, or None."""
-    weights = [own for member in members for own in _stated(member, _class_weight)]
-    weights = [
-        _growth(w, data, seed) if isinstance(w, Pipeline) else w for w in weights
-    ]
+    stated = [own for member in members for own in _stated(member, _class_weight)]
+    weights = [_growth(w, data, seed) if isinstance(w, Pipeline) else w for w in stated]
     return weights[0] if weights and all(w == weights[0] for w in weights) else None
 
 
@@ -168,9 +166,9 @@ def _growth(member: Estimator, data: TrainingSet, seed: int) -> Any:
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         y = before
         for step in (seeded(own, seed) for own in transformers(member)):
-            resamples = hasattr(step, "fit_resample")
-            X, y = (
-                step.fit_resample(X, y) if resamples else (step.fit_transform(X, y), y)
-            )
+            if hasattr(step, "fit_resample"):
+                X, y = step.fit_resample(X, y)
+            else:
+                X = step.fit_transform(X, y)
         return {c: np.sum(y == c) / np.sum(before == c) for c in set(before.tolist())}
     return None

@@ -45,9 +45,8 @@ def fit_alone(
             return members.export()[0]
     check_repeats(config.index, model, data)
     config = replace(config, template=seeded(model, config.seed, keep_given=True))
-    return run(
-        data, Job(config, None, np.arange(len(data)), subset, keeps=False)
-    ).member
+    job = Job(config, None, np.arange(len(data)), subset, keeps=False)
+    return run(data, job).member
 
 
 def seconds_alone(data: TrainingSet, model: Estimator) -> float:

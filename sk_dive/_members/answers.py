@@ -126,9 +126,8 @@ def member_stds(
     stds = np.zeros((*asked.shape, task.n_outputs))
     for index, (rows, slots) in pairs.by_member(asked).items():
         with blame(index, members[index]):
-            _, std = unfrozen(members[index]).predict(
-                take_rows(X, rows), return_std=True
-            )
+            model = unfrozen(members[index])
+            _, std = model.predict(take_rows(X, rows), return_std=True)
             stds[rows, slots] = np.reshape(std, (len(rows), -1))
     return stds
 
@@ -195,7 +194,7 @@ def _probabilities(member: Estimator, X: Samples, task: Classification) -> Array
                 "net that outputs logits, pass criterion=torch.nn.CrossEntropyLoss"
             )
         proba = proba / total
-    elif _has_class_scores(member):
+    elif has_class_scores(member):
         proba = _proba_of_scores(member.decision_function(X))
     else:
         aligned = np.zeros((n_rows(X), task.n_outputs))
@@ -226,7 +225,7 @@ def _aligned(proba: Array, member: Estimator, task: Classification) -> Array:
     return aligned
 
 
-def _has_class_scores(member: Estimator) -> bool:
+def has_class_scores(member: Estimator) -> bool:
     """Tell whether ``decision_function`` has a column a class, and not one a pair."""
     model = unfrozen(member)
     return hasattr(member, "decision_function") and (

@@ -5,13 +5,13 @@ in every cycle, and a task whose input died with a worker would be awaited for e
 """
 
 import time
-from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
 from sklearn import config_context, get_config
 
 from sk_dive._data.training_set import TrainingSet
+from sk_dive._members.parcel import Parcel, call_parcel
 
 #: A cycle is tried this often, with these seconds for the scheduler to notice a loss.
 _TRIES, _PAUSE = 3, 0.5
@@ -25,15 +25,13 @@ class Cluster:
         self._data = data
         self._sent: Any = None
 
-    def map(
-        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
-    ) -> list[Any]:
-        """Return ``function(data, *task)`` for each task, in order."""
+    def call(self, parcels: list[Parcel]) -> list[Parcel]:
+        """Return what :func:`call_parcel` makes of each parcel, in order."""
         from distributed import KilledWorker
 
         for tries_left in reversed(range(_TRIES)):
             try:
-                return self._gather(function, tasks)
+                return self._gather(parcels)
             except (CancelledError, KilledWorker, OSError) as error:
                 if not tries_left or isinstance(error, KilledWorker | TimeoutError):
                     raise RuntimeError(
@@ -45,10 +43,9 @@ class Cluster:
                 time.sleep(_PAUSE)
         raise AssertionError("the last try returns or raises")
 
-    def _gather(
-        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
-    ) -> list[Any]:
-        client = self._backend.client
+    def _gather(self, parcels: list[Parcel]) -> list[Parcel]:
+        client, config = self._backend.client, _Sealed(get_config())
+        options = {"pure": False, **self._backend.submit_kwargs}
         # Inside a worker, as in a grid search, waiting must not hold its thread.
         with self._backend.retrieval_context():
             if self._sent is None:
@@ -59,17 +56,11 @@ class Cluster:
                     timeout=self._backend.wait_for_workers_timeout,
                 )
             futures = [
-                client.submit(
-                    _run,
-                    self._sent,
-                    _Sealed((function, task, get_config())),
-                    pure=False,
-                    **self._backend.submit_kwargs,
-                )
-                for task in tasks
+                client.submit(_run, self._sent, config, parcel, **options)
+                for parcel in parcels
             ]
             try:
-                return [sealed.content for sealed in client.gather(futures)]
+                return client.gather(futures)
             finally:
                 client.cancel(futures)
 
@@ -81,7 +72,6 @@ class _Sealed:
         self.content = content
 
 
-def _run(data: _Sealed, work: _Sealed) -> _Sealed:
-    function, task, config = work.content
-    with config_context(**config):
-        return _Sealed(function(data.content, *task))
+def _run(data: _Sealed, config: _Sealed, work: Parcel) -> Parcel:
+    with config_context(**config.content):
+        return call_parcel(data.content, work)

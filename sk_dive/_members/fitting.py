@@ -9,7 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sk_dive._data.loss import Loss
 from sk_dive._data.rows import CHUNK_CELLS
@@ -18,7 +21,6 @@ from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.copies import fresh_copy
-from sk_dive._members.encoders import group_params
 from sk_dive._members.kinds import (
     is_fitted_by_steps,
     is_net,
@@ -30,6 +32,7 @@ from sk_dive._members.kinds import (
 from sk_dive._members.repeats import ways_to_weigh
 from sk_dive._members.stopping import fit_by_steps, stopping_fold
 from sk_dive._members.trainer import Budget, Subset
+from sk_dive.preprocessing import TableEncoder
 from sk_dive.preprocessing._encoded import encoded_set
 
 #: One call of ``partial_fit`` takes at most this many rows.
@@ -175,10 +178,22 @@ def _fit(
         if is_fitted_by_steps(member, params):
             fit_by_steps(member, own, validation, targets, params)
         else:
-            member.fit(own.X, targets(own.y), **group_params(member, own) | params)
+            member.fit(own.X, targets(own.y), **_group_params(member, own) | params)
     if as_indices:
         member.predicts_indices_ = True
     return member
+
+
+def _group_params(member: Estimator, own: TrainingSet) -> dict[str, Any]:
+    """Return the fit parameters that take the groups to a pipeline's encoders."""
+    steps = member.steps if isinstance(member, Pipeline) else []
+    names = [name for name, step in steps if isinstance(step, TableEncoder)]
+    if own.group is None or not names:
+        return {}
+    if not get_config()["enable_metadata_routing"]:
+        return {f"{name}__groups": own.group for name in names}
+    requested = get_routing_for_object(member).consumes("fit", ["groups"])
+    return dict.fromkeys(requested, own.group)
 
 
 def _inner_nets_apart(
@@ -190,10 +205,9 @@ def _inner_nets_apart(
     from sk_dive._members.skorch.files import separate_inner_files
     from sk_dive._members.skorch.state import seeded
 
+    folder = f"fit_{config.index}_{zlib.crc32(own.y.tobytes()):08x}"
     for net in nets:
-        separate_inner_files(
-            net, f"fit_{config.index}_{zlib.crc32(own.y.tobytes()):08x}"
-        )
+        separate_inner_files(net, folder)
     return seeded(config.seed, *(net.device for net in nets))
 
 

@@ -35,13 +35,12 @@ class Job:
 
     def with_own_rows(self, data: TrainingSet, spare: Array) -> "Job":
         """Pack the rows that the job needs, and ``spare`` ones in case it fails."""
-        subset, rows = self.subset, self.asked
-        if subset is not None:
-            rows = np.unique(np.concatenate([rows, subset.rows, spare]))
-            subset = replace(subset, rows=np.searchsorted(rows, subset.rows))
-            asked = np.searchsorted(rows, self.asked)
-        else:
-            asked = np.arange(len(rows))
+        if self.subset is None:
+            asked = np.arange(len(self.asked))
+            return replace(self, asked=asked, data=data.subset(self.asked))
+        rows = np.unique(np.concatenate([self.asked, self.subset.rows, spare]))
+        subset = replace(self.subset, rows=np.searchsorted(rows, self.subset.rows))
+        asked = np.searchsorted(rows, self.asked)
         return replace(self, asked=asked, subset=subset, data=data.subset(rows))
 
 
@@ -116,10 +115,8 @@ def _refuse_unlabelled(member: Estimator, data: TrainingSet, rows: Array) -> Non
     if data.y.ndim == 2 or hasattr(member, "predicts_indices_"):
         return
     labels = data.task.decode(np.unique(data.y[rows])).tolist()
-    if (
-        -1 in labels
-        and -1 not in np.asarray(getattr(member, "classes_", [-1])).tolist()
-    ):
+    known = np.asarray(getattr(member, "classes_", labels)).tolist()
+    if -1 in labels and -1 not in known:
         raise ValueError(
             "it reads the label -1 as 'unlabelled', but to the ensemble that is a "
             "class; drop those samples, or put the semi-supervised model around the "

@@ -6,7 +6,6 @@ script or a notebook. So a net travels as its attributes, through cloudpickle.
 
 import io
 import pickle
-from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -26,9 +25,10 @@ class Parcel:
         return _open, (file.getvalue(),)
 
 
-def call_parcel(data: Any, function: Callable[..., Any], task: Parcel) -> Parcel:
-    """Return ``function(data, *task)``, ready for the way back."""
-    return Parcel(function(data, *task.content))
+def call_parcel(data: Any, work: Parcel) -> Parcel:
+    """Call the parcel's function on the data and its task, ready for the way back."""
+    function, task = work.content
+    return Parcel(function(data, *task))
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -54,32 +54,29 @@ class Workers:
         Work stays in this process if it is ``processes_only`` and joblib would use
         threads, or if it is not ``worth_it`` and the user did not set up a cluster.
         """
-        here = not self.side_by_side or (processes_only and self._threads)
-        here = not self.on_cluster and (here or not worth_it)
+        helps = self.side_by_side and not (processes_only and self._threads)
+        results = []
+        if not (self.on_cluster or (helps and worth_it)):
+            for task in tasks:
+                self.clock.check()
+                results.append(function(self.data, *task))
+            return results
         # The clock is read between rounds, so under a limit each worker gets one task.
         size = effective_n_jobs(self.n_jobs) if self.clock.limited else len(tasks)
-        size, results = 1 if here else max(size, 1), list[Any]()
+        size = max(size, 1)
         for start in range(0, len(tasks), size):
             self.clock.check()
-            some = tasks[start : start + size]
-            results += (
-                [function(self.data, *some[0])] if here else self._send(function, some)
-            )
+            parcels = [Parcel((function, task)) for task in tasks[start : start + size]]
+            results += [parcel.content for parcel in self._send(parcels)]
         return results
 
-    def _send(
-        self, function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]
-    ) -> list[Any]:
-        parcels = [(function, Parcel(task)) for task in tasks]
+    def _send(self, parcels: list[Parcel]) -> list[Parcel]:
         if self.on_cluster:
-            return [
-                result.content for result in self._cluster.map(call_parcel, parcels)
-            ]
+            return self._cluster.call(parcels)
         if self._parallel is None:
             self._parallel = self._exit.enter_context(Parallel(self.n_jobs))
             self._payload = self._pack()
-        calls = (delayed(_run)(call_parcel, self._payload, task) for task in parcels)
-        return [result.content for result in self._parallel(calls)]
+        return self._parallel(delayed(_run)(self._payload, own) for own in parcels)
 
     def _pack(self) -> Any:
         if self._threads or is_slice_container(self.data.X):
@@ -89,6 +86,6 @@ class Workers:
         return np.frombuffer(pickle.dumps(self.data, protocol=5), dtype=np.uint8)
 
 
-def _run(function: Callable[..., Any], payload: Any, task: tuple[Any, ...]) -> Any:
+def _run(payload: Any, work: Parcel) -> Parcel:
     data = pickle.loads(payload.data) if isinstance(payload, np.ndarray) else payload
-    return function(data, *task)
+    return call_parcel(data, work)

@@ -29,7 +29,7 @@ from sk_dive._data.rows import (
 )
 from sk_dive._data.task import Classification
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._members.answers import _has_class_scores, answer
+from sk_dive._members.answers import answer, has_class_scores
 from sk_dive.export._check import differs, runner
 from sk_dive.export._graph import OPSETS, Graph, Value
 from sk_dive.export._inputs import inputs_for
@@ -123,9 +123,8 @@ def _convert(
         if not (inputs := _inputs(table, together, dtype)):
             continue
         try:
-            converted = _Converted(
-                estimator, _graph(estimator, inputs), inputs, expected
-            )
+            graph = _graph(estimator, inputs)
+            converted = _Converted(estimator, graph, inputs, expected)
             if differs(_run(converted, X), expected, unit).any():
                 raise ValueError("its graph gives other answers than the estimator")
         except Exception as error:
@@ -181,8 +180,7 @@ def _gap(texts: list[Array]) -> Any:
 
 def _graph(estimator: Estimator, inputs: list[_Input]) -> onnx.GraphProto:
     types = [(own.name, _TYPES[own.dtype]([None, len(own.columns)])) for own in inputs]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The result is judged by its answers.
+    with warnings.catch_warnings(action="ignore"):  # Its answers will judge it.
         model = convert_sklearn(estimator, initial_types=types, target_opset=OPSETS)
     graph = model.graph
     has_trees = any(node.op_type.startswith("TreeEnsemble") for node in graph.node)
@@ -201,7 +199,7 @@ def _probabilities(model: Estimator, labels: Value, scores: Value) -> Value:
         return scores.shares()
     classes = classes.astype(object if classes.dtype.kind in "OU" else np.int64)
     chosen = labels.reshape(1).op("Equal", classes).astype(np.float64)
-    if not _has_class_scores(model):
+    if not has_class_scores(model):
         return chosen
     if len(classes) == 2:  # Converters differ in the sign that they give this score.
         scores = scores.take([0]).op("Abs") * chosen
@@ -220,8 +218,7 @@ def _takes_gaps(
     """Tell whether the estimator takes gaps, and its graph answers as it does."""
     try:
         X = _gapped(X, converted.inputs)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             return not differs(_run(converted, X), matrix(ask(own_copy(X))), unit).any()
     except Exception:
         return False
