@@ -46,7 +46,7 @@ class NotebookMixin:
 
 
 def _page(ensemble: Estimator) -> str:
-    diagram = estimator_html_repr(ensemble)
+    diagram = _diagram(ensemble)
     if not hasattr(ensemble, "aggregator_"):
         return diagram
     facts = [[_cell(k, "th"), _cell(v)] for k, v in findings(ensemble).items()]
@@ -59,18 +59,27 @@ def _page(ensemble: Estimator) -> str:
     return f'{_STYLE}<div class="sk-dive">{"".join(parts)}</div>{diagram}'
 
 
+def _diagram(ensemble: Estimator) -> str:
+    """Return scikit-learn's diagram, of a twin that lists only its own parameters.
+
+    The diagram would mark every ``name__param`` of a list as one that the user set.
+    """
+    twin = object.__new__(type(ensemble))
+    vars(twin).update(vars(ensemble))
+    twin.get_params = lambda deep=True: ensemble.get_params(deep=False)
+    return estimator_html_repr(twin)
+
+
 def _leaderboard(ensemble: Estimator) -> str:
     if not (columns := leaderboard(ensemble)):
         return ""
     table, width = ensemble.selection_, len(columns)
     styles = ["", *["number"] * (width - 1)]
     rows = [list(map(_cell, columns, ["th"] * width, styles))]
-    for at, (chosen, note) in enumerate(
-        zip(table["chosen"], table["note"], strict=True)
-    ):
+    for at, chosen in enumerate(table["chosen"]):
         texts = zip((own[at] for own in columns.values()), styles, strict=True)
         rows.append([_cell(text, "td", s + " chosen" * chosen) for text, s in texts])
-        if note:
+        if note := table["note"][at]:
             rows.append([f'<td class="note" colspan="{width}">{_text(note)}</td>'])
     return _table(rows)
 

@@ -267,3 +267,10 @@ def test_models_of_earlier_formats_show_themselves(number):
             assert type(model.aggregator_).__name__ in rows["Model"], name
             assert set(model.selection_["candidate"]) <= set(rows), name
             assert "nan" not in " ".join(rows.values()).split(), name
+
+
+def test_the_diagram_lists_no_parameter_of_a_member_as_one_of_the_ensemble():
+    model = DiverseEnsembleClassifier(LISTED)
+    assert "tree__max_leaf_nodes" not in model._repr_html_()
+    assert "max_features=1" in model._repr_html_()
+    assert "tree__max_leaf_nodes" in model.get_params()
