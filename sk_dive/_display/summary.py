@@ -3,29 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
 
 from sk_dive._data.holders import sample_holders
 from sk_dive._data.types import Estimator
-from sk_dive._members.kinds import last_step, unfrozen
-from sk_dive._members.spec import named_estimators
+from sk_dive._members.spec import entry_name
 
 
 def family_names(ensemble: Estimator) -> list[str]:
-    """Return the :func:`family_name` of each member."""
-    return list(map(family_name, ensemble.estimators_, ensemble._member_entries()))
-
-
-def family_name(member: Estimator, entry: Any) -> str:
-    """Return the name in a (name, model) entry, or else the class of its last step.
-
-    The entry None stands for a default member.
-    """
-    model = last_step(unfrozen(member if entry is None else entry))
-    return next(iter(named_estimators([entry])), _class_of(model))
+    """Return the name of each member's entry, or of its class if it is the default."""
+    pairs = zip(ensemble.estimators_, ensemble._member_entries(), strict=False)
+    return [entry_name(member if entry is None else entry) for member, entry in pairs]
 
 
 def score_name(ensemble: Estimator) -> str:

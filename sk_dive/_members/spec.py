@@ -41,12 +41,14 @@ def listed_estimators(spec: Any) -> list[Estimator]:
     return list(map(estimator_of, kept_entries(spec)))
 
 
+def entry_name(entry: Any) -> str:
+    """Return the name in a (name, model) entry, or else the class of its last step."""
+    return entry[0] if _is_pair(entry) else type(last_step(unfrozen(entry))).__name__
+
+
 def entry_names(entries: Sequence[Any]) -> list[str]:
-    """Return each entry's name, or else its class's, numbered if shared."""
-    names = [
-        entry[0] if _is_pair(entry) else type(last_step(unfrozen(entry))).__name__
-        for entry in entries
-    ]
+    """Return each entry's name, numbered if it is shared."""
+    names = list(map(entry_name, entries))
     return [
         f"{name}-{names[:place].count(name) + 1}" if names.count(name) > 1 else name
         for place, name in enumerate(names)

@@ -12,9 +12,9 @@ from sk_dive._data.checks import check_targets, encode, task_of
 from sk_dive._data.params import check_number, derive_seed, draw_seed
 from sk_dive._data.rows import n_rows, take_rows
 from sk_dive._data.types import Array, Estimator, Samples, Seed
-from sk_dive._display.summary import family_name
 from sk_dive._members.copies import seeded
-from sk_dive._members.spec import listed_estimators
+from sk_dive._members.kinds import has_tags
+from sk_dive._members.spec import entry_name, kept_entries, listed_estimators
 
 
 def bias_variance(
@@ -87,26 +87,24 @@ def bias_variance(
         raise ValueError(f"No round left out any of the {n} samples; pass more.")
     tested = np.concatenate([test for _, test in rounds])
     rows = []
-    for entry, model in zip(entries, models, strict=True):
+    for entry, model in zip(kept_entries(entries), models, strict=True):
         answers = Parallel(n_jobs)(
             delayed(_answer)(seeded(model, derive_seed(seed, index)), X, y, *fold)
             for index, fold in enumerate(rounds)
         )
         answers = encode(np.concatenate(answers), task)
         parts = _decompose(answers, tested, encode(y, task))
-        rows.append({"name": family_name(model, entry), **parts})
+        rows.append({"name": entry_name(entry), **parts})
     return {key: [row[key] for row in rows] for key in rows[0]}
 
 
 def _predict_labels(models: list[Estimator], given: Any) -> bool:
     """Tell classifiers from regressors, and refuse anything else."""
-    usable = all(
-        hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
-        for model in models
-    )
-    for is_kind in (is_classifier, is_regressor) if models and usable else ():
-        if all(map(is_kind, models)):
-            return is_kind is is_classifier
+    if models and all(map(has_tags, models)):
+        if all(map(is_classifier, models)):
+            return True
+        if all(map(is_regressor, models)):
+            return False
     raise ValueError(
         f"estimator={given!r} is not valid; pass an instance of a scikit-learn "
         "compatible classifier or regressor, or a list of one of the two kinds."

@@ -74,6 +74,13 @@ def test_the_dendrogram_joins_members_at_their_mean_distance(ax):
         DendrogramDisplay.from_estimator(models[:1], line(4), ax=ax)
 
 
+def test_the_dendrogram_gives_no_model_the_name_of_a_dropped_one(ax):
+    a, b = Table([0, 0, 0, 0]).fit(), Table([1, 1, 1, 1]).fit()
+    models = [("gone", "drop"), ("a", a), ("b", b)]
+    display = DendrogramDisplay.from_estimator(models, line(4), ax=ax)
+    assert display.members == ["0 a", "1 b"]
+
+
 def test_the_curriculum_shows_the_limits_that_were_asked_for(ax):
     model = DiverseEnsembleClassifier(
         GaussianNB(),

@@ -79,6 +79,12 @@ def test_anything_but_classifiers_or_regressors_is_named(estimator):
         bias_variance(estimator, line(4), [0, 1, 0, 1])
 
 
+def test_a_dropped_entry_gets_no_row():
+    models = [("gone", "drop"), ("dummy", DummyClassifier())]
+    table = bias_variance(models, line(4), [0, 1, 0, 1], n_rounds=4, random_state=0)
+    assert table["name"] == ["dummy"]
+
+
 @pytest.mark.parametrize("n", [1, 2, 5, 6])
 @pytest.mark.parametrize("p", [0, 0.3, 0.7, 1])
 def test_the_majority_figure_equals_a_sum_over_all_ballots(n, p):

@@ -7,8 +7,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from sk_dive._data.types import Array, Samples
-from sk_dive._display.summary import family_name, family_names
-from sk_dive._members.spec import listed_estimators
+from sk_dive._display.summary import family_names
+from sk_dive._members.spec import entry_name, kept_entries
 from sk_dive.inspection._diversity import pairwise_diversity, predicts_numbers
 from sk_dive.inspection._plot.canvas import PLAIN, member_labels, one_axes
 from sk_dive.inspection._unwrap import fitted_ensemble
@@ -77,7 +77,7 @@ class DendrogramDisplay:
         pool = ensemble_or_models
         distances = pairwise_diversity(pool, X)
         if isinstance(pool, list | tuple):
-            names = list(map(family_name, listed_estimators(pool), pool))
+            names = list(map(entry_name, kept_entries(pool)))
         else:
             names = family_names(fitted_ensemble(pool))
         name = _NUMBERS_DIFFER if predicts_numbers(pool) else _LABELS_DIFFER
