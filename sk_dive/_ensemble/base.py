@@ -185,13 +185,18 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
     def _keep_members(self, kept: Array) -> None:
         """Drop all but these trained members. The aggregator must be fitted anew."""
         if isinstance(self._spec, list | tuple):
-            entries = [self._member_entries()[index] for index in kept]
+            listed = self._member_entries()
+            entries = [listed[index] for index in kept]
             if len(set(map(id, entries))) < len(entries):  # A name may not stand twice.
                 entries = listed_estimators(entries)
             setattr(self, self._spec_name, entries)
         self.kept_members_ = kept
         self.estimators_ = [self.estimators_[index] for index in kept]
         self._active = np.arange(len(kept))
+        self._forget_validation()
+
+    def _forget_validation(self) -> None:
+        self.selection_, self.validation_score_ = leaderboard([], "", {}), np.nan
 
     def _fit_aggregator(
         self,
@@ -242,7 +247,7 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         Their outputs must be as on new samples. Only routers and embeddings learn, so
         only those are fitted in each fold.
         """
-        self.selection_, self.validation_score_ = leaderboard([], "", {}), np.nan
+        self._forget_validation()
         if not (param.calibrates and folds):
             return param.unvalidated(specialists=self._specialists), None
         parts = [self._fold_outputs(data, *rows, outputs_of) for rows in folds]

@@ -13,7 +13,7 @@ from sk_dive._members.spec import templates
 
 
 class ClassicEnsemble(MetaEstimator):
-    """A subclass writes ``_default`` and ``_fit``, which calls ``_read``."""
+    """A subclass writes ``_fit``, which calls ``_read``."""
 
     random_state: Seed
 
@@ -21,8 +21,11 @@ class ClassicEnsemble(MetaEstimator):
     get_metadata_routing = BaseEstimator.get_metadata_routing
 
     def _default(self) -> Any:
-        """Return the members that None stands for."""
-        raise NotImplementedError
+        """Return the members that None stands for, or None for a default net.
+
+        That is built only in the fit, since it imports torch.
+        """
+        return None
 
     @property
     def _spec(self) -> Any:

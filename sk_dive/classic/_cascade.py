@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from sk_dive._data.params import check_choice, check_number, derive_seed
-from sk_dive._data.rows import n_rows, take_rows
+from sk_dive._data.rows import has_columns, n_rows, take_rows
 from sk_dive._data.splits import contested, deal_folds
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples, Seed
@@ -15,7 +15,7 @@ from sk_dive._members.answers import member_outputs
 from sk_dive._members.kinds import is_frozen
 from sk_dive._members.spec import listed_estimators, templates
 from sk_dive.classic._base import ClassicClassifier
-from sk_dive.classic._tables import append_columns, is_array_or_frame
+from sk_dive.classic._tables import append_columns
 from sk_dive.classic._training import during, train
 
 
@@ -91,7 +91,7 @@ class CascadeClassifier(ClassicClassifier):
         levels, thresholds = self._levels()
         data = self._read(levels, X, y, sample_weight)
         self._appends = self.append_proba
-        if self._appends and not (is_array_or_frame(data.X) and len(data.X.shape) == 2):
+        if self._appends and not has_columns(data.X):
             raise ValueError(
                 "append_proba=True adds columns, but X is not a table; turn it into "
                 "one before the cascade, or pass append_proba=False."
@@ -131,9 +131,8 @@ class CascadeClassifier(ClassicClassifier):
             )
         for threshold, level in zip(thresholds, levels, strict=False):
             check_number("threshold", threshold, 0, 1)
-            if not any(
-                hasattr(level, n) for n in ("predict_proba", "decision_function")
-            ):
+            methods = "predict_proba", "decision_function"
+            if not any(hasattr(level, method) for method in methods):
                 raise ValueError(
                     f"{type(level).__name__} has neither predict_proba nor "
                     "decision_function, so it would never pass a sample on; make it "

@@ -15,7 +15,7 @@ from sk_dive._data.rows import in_chunks, to_float
 from sk_dive._data.task import Classification
 from sk_dive._data.types import Array, Estimator, Samples, Seed
 from sk_dive._members.copies import seeded
-from sk_dive._members.kinds import is_frozen
+from sk_dive._members.kinds import is_frozen, unfrozen
 from sk_dive.classic._base import ClassicClassifier
 
 _FORESTS = RandomForestClassifier, ExtraTreesClassifier, DecisionTreeClassifier
@@ -73,15 +73,14 @@ class DecisionDAGClassifier(ClassicClassifier):
         return RandomForestClassifier()
 
     def _fit(self, X: Samples, y: Any, sample_weight: Any) -> None:
-        frozen = is_frozen(self._spec)
-        forest = self._spec.estimator if frozen else self._spec
+        forest = unfrozen(self._spec)
         if not isinstance(forest, _FORESTS):
             raise ValueError(
                 f"estimator={forest!r} is not valid; pass a RandomForestClassifier, an "
                 "ExtraTreesClassifier or a DecisionTreeClassifier."
             )
         data = self._read([RandomForestClassifier()], X, y, sample_weight)
-        if frozen:
+        if is_frozen(self._spec):
             self._check_frozen(forest)
         elif forest.random_state is not None:
             forest = clone(forest).fit(X, y, sample_weight)

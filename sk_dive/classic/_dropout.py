@@ -61,9 +61,6 @@ class DropoutEnsembleClassifier(ClassicClassifier):
         self.n_estimators = n_estimators
         self.random_state = random_state
 
-    def _default(self) -> None:
-        return None  # a default net, which is built only in fit: it imports torch
-
     def _fit(self, X: Samples, y: Any, sample_weight: Any) -> None:
         from sk_dive._members.skorch.thinning import dropout_layers
 

@@ -76,9 +76,6 @@ class MixtureOfExpertsClassifier(ClassicClassifier):
         self.load_balancing = load_balancing
         self.random_state = random_state
 
-    def _default(self) -> None:
-        return None  # the default net, which is built only in fit: it imports torch
-
     def _fit(self, X: Samples, y: Any, sample_weight: Any) -> None:
         from sk_dive._members.skorch.mixture import train_mixture
 

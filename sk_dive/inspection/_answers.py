@@ -24,12 +24,7 @@ def outputs_of(ensemble: Estimator, X: Samples) -> Array:
             UserWarning,
             stacklevel=3,
         )
-    return filled(outputs, np.isin(range(outputs.shape[1]), trained_members(ensemble)))
-
-
-def trained_members(ensemble: Estimator) -> Array:
-    """Return the positions of the members that can be asked."""
-    return ensemble._active
+    return filled(outputs, np.isin(range(outputs.shape[1]), ensemble._active))
 
 
 def positions(labels: Array, classes: Array) -> Array:

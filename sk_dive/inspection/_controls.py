@@ -19,7 +19,7 @@ from sk_dive._ensemble.siblings import PlainEnsemble
 from sk_dive._members.spec import listed_estimators
 from sk_dive.aggregation._mixing import shares
 from sk_dive.aggregation._neighbors import closeness
-from sk_dive.inspection._answers import outputs_of, positions, trained_members
+from sk_dive.inspection._answers import outputs_of, positions
 from sk_dive.inspection._oracle import oracle_answer
 
 #: Each control's start and its size, and whether it takes our aggregator or averages.
@@ -127,7 +127,7 @@ def _ask(model: Estimator, X: Samples) -> Array:
 
 
 def _ask_oracle(ensemble: Estimator, X: Samples, y: Array) -> Array:
-    outputs = outputs_of(ensemble, X)[:, trained_members(ensemble)]
+    outputs = outputs_of(ensemble, X)[:, ensemble._active]
     return oracle_answer(outputs, _encoded(ensemble, y))
 
 

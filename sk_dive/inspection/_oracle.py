@@ -10,12 +10,7 @@ from sk_dive._data.params import check_choice, check_number
 from sk_dive._data.task import error_unit
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive.aggregation._mixing import mix, top_mask
-from sk_dive.inspection._answers import (
-    outputs_of,
-    trained_members,
-    true_proba,
-    truth_of,
-)
+from sk_dive.inspection._answers import outputs_of, true_proba, truth_of
 from sk_dive.inspection._unwrap import unwrap
 
 
@@ -57,7 +52,7 @@ def oracle_score(
     ensemble, X = unwrap(ensemble, X)
     check_number("top_k", top_k, 1, integer=True)
     check_choice("mixing", mixing, ["proba", "logit"])
-    outputs = outputs_of(ensemble, X)[:, trained_members(ensemble)]
+    outputs = outputs_of(ensemble, X)[:, ensemble._active]
     truth = truth_of(ensemble, y, len(outputs))
     answer = oracle_answer(outputs, truth, top_k, mixing)
     weight = check_weights(sample_weight, len(truth))

@@ -12,7 +12,6 @@ from sk_dive._data.params import check_number
 from sk_dive._data.task import error_unit, member_losses
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive._ensemble.selection import leaderboard
 from sk_dive._geometry.neighbors import NeighborIndex
 from sk_dive.aggregation import (
     Average,
@@ -22,7 +21,7 @@ from sk_dive.aggregation import (
     WeightedVote,
 )
 from sk_dive.aggregation._neighbors import Neighborhood
-from sk_dive.inspection._answers import outputs_of, trained_members
+from sk_dive.inspection._answers import outputs_of
 from sk_dive.inspection._unwrap import rewrap, unwrap
 
 _N_NEIGHBORS, _SHARPNESS = 16, 3.0
@@ -76,7 +75,7 @@ def prune(
     """
     model = ensemble
     ensemble, X = unwrap(model, X)
-    trained = trained_members(ensemble)
+    trained = ensemble._active
     if n_estimators is None:
         n_estimators = (len(trained) + 1) // 2
     check_number("n_estimators", n_estimators, 1, len(trained), integer=True)
@@ -87,7 +86,6 @@ def prune(
     pruned = copy.deepcopy(pruned)
     if not isinstance(pruned.aggregator, str):
         pruned.aggregator = _narrowed(pruned.aggregator, chosen)
-    pruned.selection_, pruned.validation_score_ = leaderboard([], "", {}), np.nan
     calibrates = pruned._aggregator_param().calibrates
     aggregator = _narrowed(ensemble.aggregator_, chosen)
     pruned._fit_aggregator(aggregator, data, keeps_mean=calibrates)
@@ -99,7 +97,7 @@ def _mixture_losses(
     ensemble: Estimator, data: TrainingSet
 ) -> Callable[[list[int]], Array]:
     """Return a function: the loss of some trained members, with each one more added."""
-    outputs = outputs_of(ensemble, data.X)[:, trained_members(ensemble)]
+    outputs = outputs_of(ensemble, data.X)[:, ensemble._active]
     loss = data.task.loss
     losses = member_losses(outputs, data.y, loss)
     trust = _trust(ensemble, data, losses)[..., None]

@@ -12,7 +12,6 @@ from sk_dive.inspection._answers import (
     mean_where,
     outputs_of,
     positions,
-    trained_members,
     true_proba,
     truth_of,
 )
@@ -153,5 +152,5 @@ def _weights(ensemble: Estimator, X: Samples, n: int) -> Array:
     if hasattr(ensemble, "member_weights"):
         return ensemble.member_weights(X)
     weights = np.zeros((n, len(ensemble.estimators_)))
-    weights[:, trained_members(ensemble)] = np.nan
+    weights[:, ensemble._active] = np.nan
     return weights

@@ -225,15 +225,10 @@ def _best(texts: list[str], values: dict[str, list[float]]) -> dict[str, list[An
 
 
 def _ambiguity(rivals: dict[str, list[Any]]) -> AmbiguousError:
-    readings = [
-        f"{form!r} it is "
-        + (
-            f"{value:g}"
-            if "%" not in form
-            else str(np.datetime64(int(value), "s"))[:10]
-        )
-        for form, (_, value) in rivals.items()
-    ]
+    readings = []
+    for form, (_, value) in rivals.items():
+        text = str(np.datetime64(int(value), "s"))[:10] if "%" in form else f"{value:g}"
+        readings.append(f"{form!r} it is {text}")
     form, (cell, _) = next(iter(rivals.items()))
     return AmbiguousError(
         f"its cells fit several readings. Take {cell!r}: as "

@@ -75,12 +75,13 @@ class Fitting:
                     self.readings[index] = self._choose(own, index)
                 if self.readings[index].kind != "drop":
                     strays[index] = self._read(own, index, old[index])
-        floats = {i: rows for i, rows in strays.items() if not self._has_labels(i)}
+        labels = {i for i, own in self.columns.items() if isinstance(own, Labels)}
+        floats = {i: rows for i, rows in strays.items() if i not in labels}
         if self.strict and is_frame(X):
             check_header(column_labels(X), cells, floats)
 
         # Hashing the samples takes time, and plain numbers have no use for it.
-        needs_units = len(floats) < len(strays) or any(map(len, floats.values()))
+        needs_units = labels or any(map(len, floats.values()))
         hashed = self.columns if needs_units else {}
         sampling = Sampling(hashed, self.weight, self.group)
         for index, column in self.columns.items():
@@ -90,9 +91,6 @@ class Fitting:
                 kind = self.readings[index].kind
                 self._add(index, float_parts(column, kind, self.weight, old[index]))
                 self._note_words(cells[index], index, strays[index], sampling)
-
-    def _has_labels(self, index: int) -> bool:
-        return isinstance(self.columns[index], Labels)
 
     def _choose(self, cells: Array, index: int) -> Reading:
         try:

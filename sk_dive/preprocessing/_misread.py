@@ -40,7 +40,7 @@ def check_header(
     """Raise if a sample is a header, given each column's rows of words among values."""
     names = list(map(str, labels))
     unnamed = sum(bool(_UNNAMED.fullmatch(name)) for name in names)
-    if len(columns) < 2 or any(cells.dtype.kind != "O" for cells in columns[-1:]):
+    if len(columns) < 2 or columns[-1].dtype.kind != "O":
         return
     if 2 * unnamed < len(names):  # Files that were joined repeat their header.
         rows = [row for row, cell in enumerate(columns[-1]) if names[-1] == str(cell)]

@@ -8,7 +8,6 @@ import numpy as np
 
 from sk_dive._data.params import check_number
 from sk_dive._data.types import Array, Estimator, Samples
-from sk_dive.inspection._answers import trained_members
 from sk_dive.inspection._rules.columns import read_features
 from sk_dive.inspection._rules.search import RuleSearch
 from sk_dive.inspection._unwrap import indexable, unwrap
@@ -102,7 +101,7 @@ def _territories(ensemble: Estimator, X: Samples) -> dict[int, Array]:
     """Return the mask of the samples in each territory that has any."""
     if not hasattr(ensemble, "member_weights"):
         return {}
-    members = trained_members(ensemble)
+    members = ensemble._active
     shares = ensemble.member_weights(X)[:, members]
     routed = (np.ptp(shares, axis=0) > _ROUNDING) | ~shares.any(axis=0)
     if not routed.any():
