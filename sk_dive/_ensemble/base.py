@@ -330,15 +330,15 @@ class BaseEnsemble(NotebookMixin, MetaEstimator):
         """
         check_fitted(self, "aggregator_")
         data = self._class_weighted(self._labelled(X, y, sample_weight))
-        other, new = copy.deepcopy(self), surely_new(data, self._seen)
+        other = copy.deepcopy(self)
         other.aggregator = aggregator
-        param, folds = other._aggregator_param(self.aggregator_), []
+        param = other._aggregator_param(self.aggregator_)
+        new, folds = surely_new(data, self._seen), []
         unseen = data if new is None else data.subset(new, traced=True)
         if new is None or len(new) >= FEWEST_SAMPLES:
             folds = automatic_folds(unseen, derive_seed(self._seed, FOLDS))
-        chosen, validated = other._choose_aggregator(
-            param, self._scoring({}, data), unseen, folds
-        )
+        scoring = self._scoring({}, data)
+        chosen, validated = other._choose_aggregator(param, scoring, unseen, folds)
         other._fit_aggregator(chosen, data, keeps_mean=param.calibrates)
         other._fit_intervals(data, validated)
         return other

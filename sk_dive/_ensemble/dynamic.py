@@ -46,6 +46,15 @@ from sk_dive.aggregation import DCSKNN, KNORAE, KNORAU, LCA, OLA, LocalLoss
 _NEIGHBOR_ROUTERS = KNORAU, KNORAE, OLA, LCA, LocalLoss, DCSKNN
 
 
+class _Trained(NamedTuple):
+    """A member, its answers for the samples that folds ``held_out``, and its time."""
+
+    member: Estimator
+    answers: Array
+    held_out: Array
+    seconds: float
+
+
 class DynamicSelection(BaseEnsemble):
     """The fit that classifier and regressor share."""
 
@@ -132,7 +141,7 @@ class DynamicSelection(BaseEnsemble):
     def _set_trained(
         self,
         members: list[Estimator],
-        trained: Mapping[int, "_Trained"],
+        trained: Mapping[int, _Trained],
         data: TrainingSet,
     ) -> None:
         """Keep the members, with a constant for one that ``max_time`` skipped."""
@@ -142,7 +151,7 @@ class DynamicSelection(BaseEnsemble):
         self.estimators_ = [ready.get(i, constant) for i in range(len(members))]
         self._active = np.array(sorted(ready))
 
-    def _record_members(self, trained: Mapping[int, "_Trained"]) -> None:
+    def _record_members(self, trained: Mapping[int, _Trained]) -> None:
         """Add to the leaderboard each member's time, or that it was skipped."""
         self._note_left_out()
         table = self.selection_
@@ -212,7 +221,7 @@ class DynamicSelection(BaseEnsemble):
         return [(train, test) for train, test in folds if len(train) and len(test)]
 
     def _out_of_fold(
-        self, data: TrainingSet, trained: Mapping[int, "_Trained"], rows: Array
+        self, data: TrainingSet, trained: Mapping[int, _Trained], rows: Array
     ) -> Array:
         """Answer for training samples out of fold, or else by asking the member."""
         asked = np.ones((len(rows), len(self.estimators_)), dtype=bool)
@@ -270,21 +279,15 @@ class DynamicSelectionClassifier(EnsembleClassifier, DynamicSelection):
         The fitted members.
     classes_ : ndarray of shape (n_classes,)
         The classes of ``y``, with any others that a frozen member knows.
-    aggregator_ : aggregator
-        The fitted aggregator.
-    aggregator_samples_ : ndarray of shape (n_aggregator_samples,)
-        The positions in X of the samples that the aggregator was given.
-    embedding_ : transformer or None
-        The fitted embedding, if the aggregator needs one.
-    validation_score_ : float
-        The chosen candidate's score on the validation samples, or NaN if there were
-        none. They also chose it, so it is slightly optimistic.
     selection_ : dict of lists
-        The leaderboard, as in :class:`DiverseEnsembleClassifier`.
-    n_features_in_ : int
-        The number of features seen in :meth:`fit`.
-    feature_names_in_ : ndarray of shape (`n_features_in_`,)
-        Their names, if X had names that are all strings.
+        The leaderboard: each member alone, and then "all members" under each
+        aggregator that was tried.
+
+    See Also
+    --------
+    DiverseEnsembleClassifier : Describes the columns of ``selection_``, and the other
+        attributes: ``aggregator_``, ``aggregator_samples_``, ``embedding_``,
+        ``validation_score_``, ``n_features_in_`` and ``feature_names_in_``.
 
     Examples
     --------
@@ -427,15 +430,6 @@ class DynamicSelectionRegressor(EnsembleRegressor, DynamicSelection):
         self.scoring = scoring
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-
-class _Trained(NamedTuple):
-    """A member, its answers for the samples that folds ``held_out``, and its time."""
-
-    member: Estimator
-    answers: Array
-    held_out: Array
-    seconds: float
 
 
 def _train(

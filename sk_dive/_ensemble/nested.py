@@ -80,9 +80,8 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
         try:
             yield
         except BaseException:
-            self._forget(*vars(self))
-            for name, value in before.items():
-                setattr(self, name, value)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _forget(self, *names: str) -> None:

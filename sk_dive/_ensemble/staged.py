@@ -192,8 +192,8 @@ class StagedEnsemble(BaseEnsemble):
             warm = self._warm_members(data, earlier, "warm_start=True")
             earlier = earlier if warm else None
 
-            cv, overridden = self.cv, given or self.validation_fraction or earlier
-            if not (overridden or isinstance(cv, str | Integral)):
+            cv, cv_is_used = self.cv, not (given or self.validation_fraction or earlier)
+            if cv_is_used and not isinstance(cv, str | Integral):
                 cv = user_folds(cv, data, X, y, groups)
             checkpoint = self._checkpoint(cv, [data, given, fit_params, warm])
             self._seed = checkpoint.seed if checkpoint else self._seed
