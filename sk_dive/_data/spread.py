@@ -39,6 +39,7 @@ class Spread:
 
     The columns of ``ramps`` give the input, the start and the end of each piece.
     ``noise`` has the (2, n_tails) lower and upper quantiles for the ``tails``.
+    ``counts`` tells whether the targets are whole numbers from 0 up.
     """
 
     ramps: Array
@@ -46,6 +47,7 @@ class Spread:
     tails: Array
     noise: Array
     limits: Array
+    counts: bool = False
 
     @classmethod
     def fit(
@@ -81,7 +83,8 @@ class Spread:
         levels = (tails * (n + 1) - 0.5) / n
         scaled = errors * np.exp(-log_size / _POWER)
         noise = weighted_quantile(scaled, weight, np.stack([levels, 1 - levels]))
-        return cls(ramps, coef / _POWER, tails, noise, limits)
+        counts = y.min() == 0 and not (y % 1).any()
+        return cls(ramps, coef / _POWER, tails, noise, limits, bool(counts))
 
     def interval(self, answer: Array, F: Array, confidence_level: float) -> Array:
         """Return the (n, 2) ends for these (n,) answers and (n, d) features."""
@@ -97,6 +100,8 @@ class Spread:
         parts = chunks(len(inputs), len(self.coef))
         log_scale = [_heights(inputs[part], self.ramps) @ self.coef for part in parts]
         ends = answer[:, None] + np.outer(np.exp(np.concatenate(log_scale)), noise)
+        if self.counts:  # An end just above 0 would shut out the commonest count.
+            ends[ends[:, 0] < 0.5, 0] = 0
         return np.clip(ends, *self.limits)
 
 

@@ -66,6 +66,14 @@ def test_quiet_and_noisy_samples_are_both_covered(model):
         assert 0.83 < covered[part].mean() < 0.98
 
 
+def test_no_interval_of_counts_just_misses_zero():
+    counts = np.random.default_rng(1).negative_binomial(1, 1 / (1 + np.exp(X[:, 0])))
+    model = ensemble(PoissonRegressor(alpha=0)).fit(X[:N], counts[:N])
+    low = model.predict_interval(X[N:], 0.7)[:, 0]
+    assert 0 < np.mean(low == 0) < 1
+    assert low[low > 0].min() >= 0.5
+
+
 def test_intervals_of_costs_are_lopsided_and_never_negative():
     mean = np.exp(X[:, 0] / 2)
     cost = mean * np.random.default_rng(1).exponential(size=len(X))
