@@ -9,6 +9,7 @@ from sk_dive._data.pairs import Pairs
 from sk_dive._data.task import MAX_LOSS
 from sk_dive._data.types import Array
 from sk_dive._ensemble.curriculum import Curriculum
+from sk_dive._ensemble.starts import MOST_CLUSTERED
 from sk_dive._geometry.neighbors import NeighborIndex
 
 #: A sample's shortlist has at least this many members, if there are that many.
@@ -16,8 +17,6 @@ SHORTEST_LIST = 6
 #: An answer may cost as much as a sample trained on, so losses are measured on a
 #: quarter of the samples, but on at least this many. Generalists need no more.
 _FEWEST_MEASURED = 2000
-#: A cut is placed on at most this many samples.
-_MOST_PLACED = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +124,7 @@ def _equal_cells(
     if n_cells == 1:
         return [rows]
     n_low = n_cells // 2
-    some = Z[rng.permutation(rows)[:_MOST_PLACED]]
+    some = Z[rng.permutation(rows)[:MOST_CLUSTERED]]
     some = some - some.mean(axis=0)
     direction = some[np.einsum("nd,nd->n", some, some).argmax()]
     for _ in range(5):

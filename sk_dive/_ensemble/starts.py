@@ -12,8 +12,8 @@ from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import is_tree, takes_validation
 
-#: k-means finds its centres on at most this many samples.
-_MAX_CLUSTERED = 20_000
+#: The centres or borders of regions are placed on at most this many samples.
+MOST_CLUSTERED = 5000
 #: After these starts every member has seen samples from everywhere.
 GENERAL = "all", "bagging", "bootstrap", "folds", "subsets"
 #: Cross-fitted members are each blind to one of this many folds.
@@ -88,7 +88,7 @@ def bootstrap(weight: Array, n_members: int, size: float, seed: int) -> Array:
 def cluster(Z: Array, n_members: int, seed: int) -> Array:
     """Return a k-means centre for each member, as (n_members, n_dimensions)."""
     rng = np.random.default_rng(seed)
-    points = np.unique(Z[rng.permutation(len(Z))[:_MAX_CLUSTERED]].round(6), axis=0)
+    points = np.unique(Z[rng.permutation(len(Z))[:MOST_CLUSTERED]].round(6), axis=0)
     if len(points) > n_members:
         points = KMeans(n_members, random_state=seed).fit(points).cluster_centers_
     return points[np.arange(n_members) % len(points)]
