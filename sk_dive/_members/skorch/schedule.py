@@ -68,15 +68,8 @@ def schedule_key(net: Estimator) -> Hashable:
         (callback.policy_, callback.step_every, callback.kwargs)
         for callback in filter(is_timetabled, own_callbacks(net))
     ]
-    settings = first_settings(net)
-    return fingerprint(
-        [
-            type(net.optimizer_),
-            is_default_net(net) and net.lr_cycles,
-            settings,
-            schedules,
-        ]
-    )
+    cycles = is_default_net(net) and net.lr_cycles
+    return fingerprint([type(net.optimizer_), cycles, first_settings(net), schedules])
 
 
 def first_settings(net: Estimator) -> Settings:
