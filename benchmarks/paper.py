@@ -69,9 +69,6 @@ SIZES = {
     "small": Size(6_400, 10_000, (8, 16), 64, False, 64, 10, 20, 2),
     "small-4": Size(25_600, 10_000, (8, 16), 64, False, 64, 10, 20, 2),
     "small-16": Size(51_200, 10_000, (8, 16), 64, False, 64, 20, 20, 2),
-    "flat": Size(6_400, 10_000, (), 64, False, 64, 10, 20, 2),
-    "flat-4": Size(25_600, 10_000, (), 64, False, 64, 10, 20, 2),
-    "flat-16": Size(51_200, 10_000, (), 64, False, 64, 20, 20, 2),
     "medium": Size(20_000, 10_000, (64, 64), 384, True, 128, 8, 20, 2, "cuda"),
     "large": Size(60_000, 10_000, (64, 64), 384, True, 128, 6, 20, 1, "cuda"),
     "long": Size(60_000, 10_000, (64, 64), 384, True, 128, 20, 20, 2, "cuda"),
@@ -80,8 +77,6 @@ SIZES = {
 
 
 class LeNet(nn.Module):
-    """Without ``kernels`` it is a perceptron, ten times cheaper in a stack."""
-
     def __init__(self, kernels, hidden, pool):
         super().__init__()
         self.features = nn.Sequential()
@@ -90,9 +85,8 @@ class LeNet(nn.Module):
             self.features.append(nn.Conv2d(before, after, 5, stride=1 if pool else 2))
             self.features.append(nn.MaxPool2d(2) if pool else nn.Identity())
             self.features.append(nn.ReLU())
-        width = 16 * kernels[-1] if kernels else 28 * 28
         self.head = nn.Sequential(
-            nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, 10)
+            nn.Linear(16 * kernels[-1], hidden), nn.ReLU(), nn.Linear(hidden, 10)
         )
 
     def forward(self, X):
