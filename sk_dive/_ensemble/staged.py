@@ -16,6 +16,7 @@ from sk_dive._data.clock import Clock
 from sk_dive._data.params import derive_seed, is_auto
 from sk_dive._data.progress_bar import showing_progress
 from sk_dive._data.seen import sketch, surely_new
+from sk_dive._data.shared_parts import share_frozen
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._ensemble import search
@@ -41,7 +42,12 @@ from sk_dive._ensemble.validation import (
     user_folds,
 )
 from sk_dive._members.copies import fresh_copy
-from sk_dive._members.kinds import has_too_many_classes, is_frozen, is_incremental
+from sk_dive._members.kinds import (
+    has_too_many_classes,
+    is_frozen,
+    is_incremental,
+    is_net,
+)
 from sk_dive._members.members import Setup
 from sk_dive._members.spec import (
     default_net,
@@ -328,6 +334,7 @@ class StagedEnsemble(BaseEnsemble):
             model = search.fit(Search(plan, rules, context, split, progress, save))
         self._seen = sketch(split.data, earlier.seen if earlier else None)
         self._set_model(model, warm=earlier is not None)
+        self._share_backbones()
         for message in model.warnings:
             warnings.warn(message, UserWarning, stacklevel=3)
 
@@ -511,9 +518,19 @@ class StagedEnsemble(BaseEnsemble):
         super()._keep_members(kept)
         if isinstance(self.estimator, list):
             self._entries, self._preset = fresh_copy(self.estimator), None
+            self._share_backbones()
         self.n_estimators, self._places = len(kept), np.arange(len(kept))
         self.assignment_ = self.assignment_[:, kept]
         self._settings = self._settings | {"n_estimators": len(kept)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if hasattr(self, "aggregator_"):
+            self._share_backbones()
+
+    def _share_backbones(self) -> None:
+        templates = listed_estimators(self._entries)
+        share_frozen(filter(is_net, [*self.estimators_, *templates]))
 
     def _check_params(self) -> None:
         check_settings(self.get_params(deep=False))

@@ -48,6 +48,19 @@ def test_it_is_held_once_in_memory_and_apart_from_the_users_own(model):
         assert_array_equal(own.predict_proba(X), model.predict_proba(X))
 
 
+def test_the_stored_templates_hold_no_copy_of_their_own(model):
+    for own in model, pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
+        [template], member = own._entries, own.estimators_[0]
+        assert template.module[0][2].weight.is_set_to(member.module_[0][2].weight)
+
+
+def test_a_warm_start_notices_that_the_users_backbone_has_changed():
+    model = fit(make_net(backboned()), warm_start=True, aggregator="average").fit(X, y)
+    model.estimator.module[0][2].weight += 1
+    with pytest.raises(ValueError, match="goes on from the fitted members"):
+        model.fit(X, y)
+
+
 def test_it_is_held_once_in_a_pickle():
     saved = pickle.dumps(fit(make_net(backboned(WIDTH)), embedding="last_layer"))
     assert BACKBONE_BYTES < len(saved) < 1.9 * BACKBONE_BYTES
