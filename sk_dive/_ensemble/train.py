@@ -75,7 +75,8 @@ class State:
     """A run after ``position`` phases.
 
     An untrained member is None. Some may have ``refused`` samples outside the run.
-    ``centres`` are those of the start's regions, by the seed that found them.
+    ``centres`` are those of the start's regions, by the seed that found them. ``Z``
+    is the embedding of the run's samples, which is kept to spare a pass over them.
     """
 
     position: int = 0
@@ -86,6 +87,7 @@ class State:
     records: tuple[Record, ...] = ()
     refused: bool = False
     centres: Mapping[int, Array] | None = None
+    Z: Array | None = None
 
 
 def train(run: "Run", fold: str = "") -> Iterator[Phase]:
@@ -172,6 +174,7 @@ class Run:
             tuple(self.records),
             self._refused,
             self.centres,
+            vars(self).get("Z", self._state.Z),
         )
 
     def fit_embedding(self) -> Estimator:
@@ -187,7 +190,8 @@ class Run:
 
     @cached_property
     def Z(self) -> Array:
-        return self.fit_embedding().transform(self.data.X)
+        known = self._state.Z
+        return self.fit_embedding().transform(self.data.X) if known is None else known
 
     @cached_property
     def curriculum(self) -> Curriculum:

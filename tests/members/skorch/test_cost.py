@@ -10,6 +10,8 @@ from torch.utils.data import default_collate
 
 from sk_dive import DiverseEnsembleClassifier, RandInitEnsembleClassifier
 from sk_dive._ensemble import trial
+from sk_dive._members.skorch import LastLayer
+from sk_dive.aggregation import LocalLoss
 from tests.members.skorch import zoo
 from tests.members.skorch.zoo import make_net
 
@@ -77,6 +79,19 @@ def test_specialists_start_from_generalists_that_are_blind_to_their_fold(
         X[:300], y[:300]
     )
     assert min(judged) > net.max_epochs
+
+
+def test_the_final_embedding_reads_the_samples_once(monkeypatch):
+    def counted(self, X):
+        embedded.append(len(X))
+        return transform(self, X)
+
+    embedded, transform = [], LastLayer.transform
+    monkeypatch.setattr(LastLayer, "transform", counted)
+    DiverseEnsembleClassifier(
+        make_net(max_epochs=1), 3, init="kmeans", aggregator=LocalLoss()
+    ).fit(SliceDataset(Counted()), y)
+    assert embedded.count(len(X)) == 1
 
 
 def collate(batch):
