@@ -218,7 +218,7 @@ def _challenged(
         mixed = routed_blend(outputs, best.shares, trial.best.aggregator, scorer)
         mixed = replace(mixed, name=f"blend with {recipe.name}")
         rows.append(mixed.row(trial.best_phase.stage))
-        if not trial.best.beats(mixed):
+        if not trial.best.beats(mixed, errors=2):  # To drop all others takes more.
             challenger = Winner(mixed, [trial, *others.values()])
     # Their lead on the shared samples puts their scores beside the generalists'.
     shift = np.nan_to_num(best.score - rival.score)
