@@ -91,9 +91,10 @@ def fit_quantile(
     for target, (said, true) in enumerate(zip(answer.T, y.T, strict=True)):
         if true.min() < 0:
             offset[target] = weighted_quantile(true - said, weight, level)
-        elif (up := said > 0).any():  # It is scaled, so that it stays positive.
-            ratio = weighted_quantile(true[up] / said[up], (weight * said)[up], level)
-            scale[target] = max(float(ratio), _LEAST_SCALE)
+        else:  # It is scaled, so that it stays positive.
+            scale[target] = max(
+                _quantile_scale(said, true, weight, level), _LEAST_SCALE
+            )
     return {"scale": _plain(scale), "offset": _plain(offset)}
 
 
@@ -114,6 +115,18 @@ def is_calibrated(aggregator: Any) -> bool:
     """Tell whether an aggregator corrects the mean of its answers."""
     scale, offset = getattr(aggregator, "scale", 1), getattr(aggregator, "offset", 0)
     return bool(np.any(np.not_equal(scale, 1)) or np.any(offset))
+
+
+def _quantile_scale(said: Array, true: Array, weight: Array, level: float) -> float:
+    """Return the factor of least pinball loss, for targets that are never negative.
+
+    It enlarges the answers below 0 too, and their loss offsets what the others gain.
+    """
+    up, mass = said > 0, weight * said
+    if mass.sum() <= 0:
+        return 0.0
+    level *= mass.sum() / mass[up].sum()
+    return float(weighted_quantile(true[up] / said[up], mass[up], level))
 
 
 def _logits(proba: Array) -> Array:

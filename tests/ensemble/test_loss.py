@@ -154,3 +154,13 @@ def test_later_samples_are_held_to_the_loss_which_cannot_change():
         model.partial_fit(X[:40], -COST[:40])
     with pytest.raises(ValueError, match="loss changed from 'poisson' to 'gamma'"):
         model.set_params(loss="gamma").partial_fit(X[:40], COST[:40])
+
+
+def test_the_scale_of_a_quantile_does_not_enlarge_answers_below_zero():
+    counts = np.random.default_rng(0).poisson(np.exp(X[:, 0] - 1))
+    answers = np.where(X[:, 0] > 2, 1e-3, -0.1)  # as nets give for a quantile of 0
+    member = FrozenEstimator(Ridge(1e-9).fit(answers[:, None], answers))
+    model = DynamicSelectionRegressor(
+        [member], loss="quantile", quantile=0.4, random_state=0
+    ).fit(answers[:, None], counts)
+    assert model.predict(answers[:, None]).min() >= -0.1
