@@ -21,6 +21,7 @@ from sk_dive._data.task import Classification
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator, Samples
 from sk_dive._members.copies import fresh_copy
+from sk_dive._members.interrupts import interruptible
 from sk_dive._members.kinds import (
     is_fitted_by_steps,
     is_net,
@@ -111,7 +112,9 @@ def continue_fit(
         params = _params(config, "partial_fit", own)
         if isinstance(data.task, Classification):
             params["classes"] = data.task.classes
-        member.partial_fit(_as_before(own.X, member), data.task.decode(own.y), **params)
+        X, y = _as_before(own.X, member), data.task.decode(own.y)
+        with interruptible():
+            member.partial_fit(X, y, **params)
     return member
 
 
@@ -172,7 +175,11 @@ def _fit(
     params = {} if weight is None else {"sample_weight": weight}
     params |= _params(config, "fit", own)
     targets = np.array if as_indices else own.task.decode
-    with warnings.catch_warnings(), _inner_nets_apart(member, config, own):
+    with (
+        warnings.catch_warnings(),
+        interruptible(),
+        _inner_nets_apart(member, config, own),
+    ):
         # A small subset of many classes looks like a regression target.
         warnings.filterwarnings("ignore", "The number of unique classes")
         if is_fitted_by_steps(member, params):

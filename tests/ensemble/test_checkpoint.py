@@ -268,3 +268,28 @@ def test_a_strangers_files_are_left_alone(table, tmp_path):
         path.touch()
     small(checkpoint_dir=tmp_path).fit(*table)
     assert set(saved.parent.iterdir()) == {saved, *theirs}
+
+
+class DeafSGD(SpySGD):
+    def partial_fit(self, X, y, classes=None):
+        with contextlib.suppress(KeyboardInterrupt):  # as MLPClassifier does
+            signal.raise_signal(signal.SIGINT)
+        return super().partial_fit(X, y, classes)
+
+
+class DeafTree(SpyTree):
+    def fit(self, X, y):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("member", [DeafSGD(), DeafTree()])
+def test_ctrl_c_ends_the_fit_though_a_member_catches_it(member):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            small(member).fit(*load_iris(return_X_y=True))
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
