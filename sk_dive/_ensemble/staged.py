@@ -70,9 +70,9 @@ _FIXED_WHILE_WARM = (
     "quantile",
 )
 _SEEN_BY_WARM_MEMBERS = (
-    "with warm_start=True the members may have seen every sample. Those that had "
-    "stopped early stay as they are, and others can overfit unnoticed; pass X_val and "
-    "y_val, or set validation_fraction before the first fit."
+    "with warm_start=True too few samples are surely new to the members. Those that "
+    "had stopped early stay as they are, and others can overfit unnoticed; pass X_val "
+    "and y_val, or set validation_fraction before the first fit."
 )
 
 

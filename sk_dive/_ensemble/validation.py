@@ -138,7 +138,8 @@ def batch_split(data: TrainingSet, rows: Array, seed: int) -> Split:
     batch = data.subset(rows)
     if batch.y.ndim == 1 and len(np.unique(batch.y)) < data.task.n_outputs:
         return Split(data)
-    dealt = validation_folds(batch, max(5, len(rows) // _SMALL_TABLE), seed)[:1]
+    n_folds = np.clip(len(rows) // FEWEST_SAMPLES, 2, max(5, len(rows) // _SMALL_TABLE))
+    dealt = validation_folds(batch, n_folds, seed)[:1]
     folds = [Fold.of(data, against_rest(data, rows[part])) for part in dealt]
     return Split(data, tuple(folds), automatic=True)
 

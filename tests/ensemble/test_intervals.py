@@ -12,6 +12,7 @@ from sklearn.linear_model import (
     PoissonRegressor,
     QuantileRegressor,
     Ridge,
+    SGDRegressor,
 )
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -171,3 +172,9 @@ def test_a_saved_model_keeps_its_intervals_and_none_of_the_answers(fitted):
     loaded = pickle.loads(pickle.dumps(fitted))
     assert_array_equal(loaded.predict_interval(X), fitted.predict_interval(X))
     assert len(pickle.dumps(fitted._spreads)) < 4 * N
+
+
+def test_a_warm_fit_with_a_hundred_new_rows_keeps_intervals():
+    model = ensemble(SGDRegressor(max_iter=10, tol=None), warm_start=True)
+    model.fit(X[:300], Y[:300]).fit(X[:400], Y[:400])
+    assert inside(model.predict_interval(X[N:]), Y[N:]).mean() > 0.7
