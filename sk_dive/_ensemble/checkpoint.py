@@ -76,7 +76,8 @@ class Checkpoint:
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise ValueError(
                 f"checkpoint_dir={parent!r} needs parameters that can be pickled "
-                f"({error}); define functions and classes at the top level of a module."
+                f"({error}); define functions and classes at the top level of a "
+                "module, and leave out callbacks with an open writer, like TensorBoard."
             ) from error
         folder = Path(parent, digest([__version__, FORMAT_VERSION, params, inputs]))
         folder.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def fit_alone(
         ):
             members.train([subset])
             return members.export()[0]
-    check_repeats(config.index, model, data)
+    check_repeats(model, data)
     config = replace(config, template=seeded(model, config.seed, keep_given=True))
     job = Job(config, None, np.arange(len(data)), subset, keeps=False)
     return run(data, job).member

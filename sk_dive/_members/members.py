@@ -279,7 +279,7 @@ class Members:
         ]
         for index in {id(self._templates[i]): i for i in reversed(indices)}.values():
             if not (self.stepwise[index] or is_frozen(self._templates[index])):
-                check_repeats(index, self._templates[index], self.data)
+                check_repeats(self._templates[index], self.data)
         members = [
             config.template if self._start[i] is None else self._start[i]
             for i, config in zip(indices, configs, strict=True)

@@ -9,6 +9,7 @@ from sk_dive._data.memory import check_memory
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Estimator
 from sk_dive._members.kinds import counts_rows, takes_weights
+from sk_dive._members.trainer import MemberError
 
 #: A member that takes weights gets repeats in their place, up to about this many rows.
 _MAX_REPEATS = 100_000
@@ -39,11 +40,11 @@ def ways_to_weigh(
     yield as_rows(own, most), None
 
 
-def check_repeats(index: int, member: Estimator, data: TrainingSet) -> None:
+def check_repeats(member: Estimator, data: TrainingSet) -> None:
     """Raise if a member takes no weights and they cannot be given as repeats."""
     if takes_weights(member):
         return
-    name = f"member {index} ({type(member).__name__})"
+    name = type(member).__name__
     repeats = data.weight.sum() / data.class_factor.min()
     shape = getattr(data.X, "shape", len(data))
     cells = data.X.nnz if sparse.issparse(data.X) else np.prod(shape)
@@ -57,7 +58,7 @@ def check_repeats(index: int, member: Estimator, data: TrainingSet) -> None:
     given = data.without_class_weight(data.weight)
     fractional = given[given % 1 != 0]
     if len(fractional):
-        raise ValueError(
+        raise MemberError(
             f"{name} takes no sample_weight, and a weight of {fractional[0]} cannot be "
             "given to it as repeated samples; pass whole-number weights, or a member "
             "that takes them (a Pipeline does if its last step does, and under "

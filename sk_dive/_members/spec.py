@@ -72,8 +72,10 @@ def templates(
         )
     for model in listed:
         if not _suits(model, labels):
+            given = f"{name}={model!r}" if model is spec else f"{model!r} in {name}"
+            preset = "'tabular', " if isinstance(spec, str) else ""
             raise ValueError(
-                f"{name}={model!r} is not valid; pass an instance of a scikit-learn "
+                f"{given} is not valid; pass {preset}an instance of a scikit-learn "
                 f"compatible {kind}, or a list of them."
             )
         if has_threshold(model):

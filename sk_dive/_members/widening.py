@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import sparse
 
-from sk_dive._data.rows import columns_of, has_columns
+from sk_dive._data.rows import columns_of, is_frame
 from sk_dive._data.training_set import TrainingSet
 from sk_dive._data.types import Array, Samples
 
@@ -90,6 +89,6 @@ def _distinct(rows: Array) -> Array:
 
 def _columns(X: Samples) -> list[Array]:
     """Return a dense table's columns, with objects as strings. Other X has none."""
-    if sparse.issparse(X) or not has_columns(X):
+    if not (is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)):
         return []
     return [c.astype(str) if c.dtype.kind in "OS" else c for c in columns_of(X)]

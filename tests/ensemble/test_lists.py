@@ -167,3 +167,19 @@ def test_specialists_take_over_the_weight_of_their_entry():
     ]
     assert weights[0]["straight"] == weights[1]["straight"] > 0
     assert weights[0].filter(like="bent specialists").sum() == weights[1]["bent"]
+
+
+def test_an_entry_that_cannot_take_the_weights_is_left_out():
+    model = DiverseEnsembleRegressor([("r", Ridge()), ("k", KNeighborsRegressor())])
+    with pytest.warns(UserWarning, match="'k' was left out.* no sample_weight"):
+        model.fit(X[TRAIN], NUMBERS[TRAIN], sample_weight=np.exp(X[TRAIN, 3]))
+    assert all(isinstance(member, Ridge) for member in model.estimators_)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [([("r", Ridge()), ("bad", None)], "None in estimator"), ("Tabular", "'tabular'")],
+)
+def test_what_is_no_estimator_is_named(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        DiverseEnsembleRegressor(estimator).fit(X, NUMBERS)

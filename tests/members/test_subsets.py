@@ -218,9 +218,7 @@ def test_a_frozen_member_is_neither_trained_nor_seeded(table):
     "member", [KNeighborsClassifier(), make_pipeline(KNeighborsClassifier())], ids=str
 )
 def test_weights_that_cannot_be_honoured_are_refused(table, member):
-    with pytest.raises(
-        ValueError, match=r"member 0 .* no sample_weight.* 0\.5 .*whole"
-    ):
+    with pytest.raises(ValueError, match=r"\w+ takes no sample_weight.* 0\.5 .*whole"):
         small(member).fit(*table, sample_weight=np.full(240, 0.5))
 
 

@@ -110,3 +110,9 @@ def test_boosting_is_left_out_of_a_list_when_the_classes_are_many():
     assert kinds(y) == ["Boosting", "Forest"]
     model.set_params(forest="drop")
     assert kinds(SHOP % 9) == ["Boosting", "Boosting"]
+
+
+def test_a_family_that_fails_shows_its_own_error():
+    member = presets.TableBoostingClassifier(learning_rate=-1)
+    with pytest.raises(ValueError, match="learning_rate"):
+        DiverseEnsembleClassifier(member, 3).fit(FRAME, y)
