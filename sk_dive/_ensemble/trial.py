@@ -177,7 +177,11 @@ def dealt(members: Sequence[Estimator] | None, recipe: Recipe) -> list[Estimator
 
 
 def out_of_fold(fold: Fold, scorer: Scorer, trial: Trial) -> Judge:
-    """Judge cross-fitted members, each at its best on the samples it is blind to."""
+    """Judge cross-fitted members, each on the samples that it is blind to.
+
+    One whose loss there has risen by a standard error counts as it was at its best.
+    On a small fold, any lesser rise is mostly chance.
+    """
 
     def judge(runs: Sequence[Run]) -> Verdict:
         members, data = runs[0].members, fold.training
@@ -200,7 +204,11 @@ def out_of_fold(fold: Fold, scorer: Scorer, trial: Trial) -> Judge:
         if trial.outputs is not None:
             rise = losses(outputs) - losses(trial.outputs)
             rise *= np.take_along_axis(blind, who, axis=1) * scorer.weight[:, None]
-            past_best = np.bincount(who.ravel(), rise.ravel(), len(members)) > 0
+            total, squares = (
+                np.bincount(who.ravel(), own.ravel(), len(members))
+                for own in (rise, rise**2)
+            )
+            past_best = total > np.sqrt(squares)
             outputs = np.where(past_best[who, None], trial.outputs, outputs)
         return Verdict([average(outputs, scorer)], outputs, np.flatnonzero(past_best))
 

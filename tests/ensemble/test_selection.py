@@ -133,7 +133,7 @@ def test_nets_stop_before_they_overfit(kind):
 
 
 class Peaking(ClassifierMixin, BaseEstimator):
-    """Answers best after few rows or after many, as its seed has it."""
+    """Learns for few rows or for many, as its seed has it, and then goes wrong."""
 
     def __init__(self, random_state=None):
         self.random_state = random_state
@@ -147,8 +147,8 @@ class Peaking(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X):
-        doubt = 2 + np.log(self.rows_ / self.peak_) ** 2
-        p = expit(X[:, :3].sum(axis=1) / doubt)
+        skill = self.rows_ / self.peak_ if self.rows_ <= self.peak_ else -1
+        p = expit(X[:, :3].sum(axis=1) * skill / 2)
         return np.c_[1 - p, p]
 
     def predict(self, X):
