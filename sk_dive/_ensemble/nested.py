@@ -166,6 +166,11 @@ class MetaEstimator(Versioned, MetaEstimatorMixin, BaseEstimator):
                 setattr(self, self._spec_name, spec)  # A preset becomes its list.
         for key in params:
             name, nested, _ = key.partition("__")
+            if nested and isinstance(named_estimators(spec).get(name), str):
+                raise ValueError(
+                    f"Cannot set {key} while {name} is dropped; in a search, put "
+                    "'drop' in a grid of its own."
+                )
             if nested and name in own and name in _OBJECT_EXAMPLES:
                 value = params.get(name, own[name])
                 if not hasattr(value, "set_params"):

@@ -140,6 +140,12 @@ def test_a_nested_parameter_without_an_object_names_the_fix(key, fix):
         DiverseEnsembleClassifier().set_params(**{key: 1})
 
 
+def test_a_parameter_of_a_dropped_entry_names_the_fix():
+    model = DiverseEnsembleClassifier("tabular")
+    with pytest.raises(ValueError, match=r"forest is dropped.*grid of its own"):
+        model.set_params(forest="drop", forest__n_estimators=5)
+
+
 def test_an_object_and_its_parameter_can_be_set_at_once():
     model = DiverseEnsembleClassifier()
     model.set_params(aggregator__top_k=1, aggregator=LocalLoss())
