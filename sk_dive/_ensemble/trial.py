@@ -31,7 +31,7 @@ from sk_dive._members.trainer import MemberError
 from sk_dive.aggregation import Average, LocalLoss
 
 #: Specialists that follow generalists take further folds until this many are scored.
-_FEWEST_SCORED = 400
+_FEWEST_SCORED = 200
 
 
 class Verdict(NamedTuple):
