@@ -36,7 +36,7 @@ def as_samples(net: Estimator, inputs: Inputs) -> Samples:
 def training_batches(net: Estimator, data: TrainingSet, rows: Array) -> Iterator[Any]:
     """Yield a batch for each line of ``rows``, converting a block at a time."""
     size = rows.shape[1]
-    unread = isinstance(to_inputs(net, data.X, rows[0]), SliceDataset)
+    unread = isinstance(to_inputs(net, data.X, rows[0, :1]), SliceDataset)
     # Samples that are read one by one need no blocks, so loader processes start once.
     for part in [slice(None)] if unread else blocks(len(rows), size * row_size(data.X)):
         block = rows[part].ravel()

@@ -58,6 +58,15 @@ def test_a_default_fit_trains_and_reads_less_than_twice_as_much_as_rand_init():
     assert (costs[1] < 2 * costs[0]).all()
 
 
+def test_a_further_stage_costs_no_batch_of_reads():
+    net, reads = make_net(max_epochs=8, batch_size=125), []
+    for n_stages in 1, 2:
+        model = RandInitEnsembleClassifier(net, 2, n_stages=n_stages, engine="separate")
+        model.fit(SliceDataset(dataset := Counted()), y)
+        reads.append(dataset.reads)
+    assert reads[1] - reads[0] < net.batch_size
+
+
 @pytest.mark.parametrize("cv", ["auto", KFold(2)])
 def test_specialists_start_from_generalists_that_are_blind_to_their_fold(
     cv, monkeypatch
