@@ -1,7 +1,6 @@
 """Pass validation samples to a refitted member that stops early by itself."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import reduce
 from inspect import signature
 from typing import Any
@@ -36,8 +35,11 @@ def stopping_early(member: Estimator) -> Estimator:
     params, patient = last_step(member).get_params(), fresh_copy(member)
     if any(params.get(name) is not None for name in PATIENCE_NAMES):
         return member
-    with suppress(ValueError):  # Another library's model, which has no such parameter.
+    try:
         last_step(patient).set_params(**{PATIENCE_NAMES[0]: _PATIENCE})
+        patient = fresh_copy(patient)  # XGBoost's forests refuse it in the constructor.
+    except (ValueError, NotImplementedError):
+        return member
     return patient if takes_validation(patient) else member
 
 

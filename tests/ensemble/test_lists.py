@@ -149,6 +149,21 @@ def test_a_booster_stops_early_on_the_fold_that_it_is_blind_to(patience):
         assert booster.early_stopping_rounds
 
 
+class Forest(Booster):
+    """Refuses to stop early, as XGBoost's random forests do."""
+
+    def __init__(self, early_stopping_rounds=None):
+        if early_stopping_rounds is not None:
+            raise NotImplementedError
+        super().__init__()
+
+
+def test_a_booster_that_refuses_to_stop_early_is_fitted_as_it_is():
+    model = DiverseEnsembleClassifier(Forest(), 5, random_state=0)
+    model.fit(X[TRAIN], LABELS[TRAIN])
+    assert all(forest.eval_set_ is None for forest in model.estimators_)
+
+
 @pytest.mark.parametrize("make", [DiverseEnsembleClassifier, small])
 def test_a_member_that_cannot_answer_for_a_level_does_not_end_the_fit(make):
     rng = np.random.default_rng(0)

@@ -72,9 +72,9 @@ def models():
     from imblearn.under_sampling import RandomUnderSampler
 
     for task in "classifier", "regressor":
-        yield from (
-            build(kind, task == "classifier") for _, kind in all_estimators(task)
-        )
+        for name, kind in all_estimators(task):
+            if "Threshold" not in name:  # A threshold goes around the ensemble.
+                yield build(kind, task == "classifier")
     yield from (
         build(getattr(imblearn.ensemble, n), True) for n in imblearn.ensemble.__all__
     )
@@ -84,9 +84,14 @@ def models():
         yield getattr(catboost, f"CatBoost{task}")(
             iterations=5, thread_count=1, verbose=0, allow_writing_files=False
         )
-        yield getattr(lightgbm, f"LGBM{task}")(n_estimators=5, n_jobs=1, verbose=-1)
-        for name in "XGB", "XGBRF":
-            yield getattr(xgboost, f"{name}{task}")(n_estimators=5, n_jobs=1)
+        quick = {"n_estimators": 5, "n_jobs": 1}
+        for mode in "gbdt", "dart", "rf":
+            yield getattr(lightgbm, f"LGBM{task}")(
+                boosting_type=mode, colsample_bytree=0.8, verbose=-1, **quick
+            )
+        for mode in "gbtree", "dart", "gblinear":
+            yield getattr(xgboost, f"XGB{task}")(booster=mode, **quick)
+        yield getattr(xgboost, f"XGBRF{task}")(**quick)
 
 
 def first_task_that_works_alone(model):
