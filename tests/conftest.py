@@ -1,9 +1,22 @@
+import numpy as np
 import pytest
 from sklearn.datasets import load_iris, make_classification
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes about ten seconds or more")
+
+
+@pytest.fixture(autouse=True)
+def repeatable(monkeypatch):
+    """Fits without a ``random_state`` differ from each other, but not between runs."""
+    usual = np.random.default_rng
+    seeds = np.random.SeedSequence(0)
+
+    def default_rng(seed=None):
+        return usual(seeds.spawn(1)[0] if seed is None else seed)
+
+    monkeypatch.setattr(np.random, "default_rng", default_rng)
 
 
 @pytest.fixture
