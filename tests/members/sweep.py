@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import all_estimators
 
 from sk_dive import DiverseEnsembleClassifier, DiverseEnsembleRegressor
+from sk_dive._members.kinds import THRESHOLDED
 
 catboost, imblearn, lightgbm, xgboost = map(
     pytest.importorskip, ["catboost", "imblearn", "lightgbm", "xgboost"]
@@ -72,9 +73,9 @@ def models():
     from imblearn.under_sampling import RandomUnderSampler
 
     for task in "classifier", "regressor":
-        for name, kind in all_estimators(task):
-            if "Threshold" not in name:  # A threshold goes around the ensemble.
-                yield build(kind, task == "classifier")
+        yield from (
+            build(kind, task == "classifier") for _, kind in all_estimators(task)
+        )
     yield from (
         build(getattr(imblearn.ensemble, n), True) for n in imblearn.ensemble.__all__
     )
@@ -112,9 +113,12 @@ def test_a_model_that_works_alone_works_as_a_member(model, fit):
     X, y = first_task_that_works_alone(model)
     labels = is_classifier(model)
     kind = DiverseEnsembleClassifier if labels else DiverseEnsembleRegressor
-    ensemble = kind(model, **FITS[fit], embedding="passthrough", random_state=0).fit(
-        X, y
-    )
+    ensemble = kind(model, **FITS[fit], embedding="passthrough", random_state=0)
+    if isinstance(model, THRESHOLDED):
+        with pytest.raises(ValueError, match="put the threshold around the ensemble"):
+            ensemble.fit(X, y)
+        return
+    ensemble.fit(X, y)
     assert np.isfinite(
         ensemble.predict_proba(X) if labels else ensemble.predict(X)
     ).all()
