@@ -37,8 +37,9 @@ def stopping_early(member: Estimator) -> Estimator:
         return member
     try:
         last_step(patient).set_params(**{PATIENCE_NAMES[0]: _PATIENCE})
-        patient = fresh_copy(patient)  # XGBoost's forests refuse it in the constructor.
+        patient = fresh_copy(patient)
     except (ValueError, NotImplementedError):
+        # It has no such parameter, or its constructor refuses it, as XGBRF's does.
         return member
     return patient if takes_validation(patient) else member
 
